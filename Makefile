@@ -3,7 +3,7 @@ BIN := .venv/bin
 # .python-version is for Heroku. In this folder pyenv would obey it too, and refuse to start any other Python.
 SYSTEM_PYTHON := $(if $(findstring /,$(PYTHON)),,cd .. &&) $(PYTHON)
 
-.PHONY: run demo test test-operations lint test-platforms test-models n8n-node chaos bench wheels
+.PHONY: run demo test test-operations lint test-platforms test-models test-mcp n8n-node chaos bench wheels
 
 run: .venv/installed
 	@exec $(BIN)/stopline serve
@@ -35,6 +35,10 @@ test-platforms: .venv/installed-dev
 test-models: .venv/installed-dev
 	tests/models/install-llama.sh $(BIN)/python
 	$(BIN)/pytest -q -m models tests/models
+
+test-mcp: .venv/installed-dev
+	tests/mcp_peers/install.sh
+	$(BIN)/pytest -q -m mcp_peers tests/mcp_peers
 
 # The n8n node's build is committed, so that Stopline can hand it out where there is no Node.js.
 n8n-node: .venv/installed

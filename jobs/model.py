@@ -149,6 +149,8 @@ class Spec(BaseModel):
     idempotency_key: str
     fingerprint: dict[str, str] = {}
     title: str | None = None
+    subject: str | None = None  # whom it is about, for search and erasure
+    over_mcp: bool = False  # someone else's agent called a tool
     context: Any = None
     approvers: list[str] = []
     expires_in: float | None = None

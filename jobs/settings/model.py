@@ -14,8 +14,8 @@ from pydantic import AfterValidator, Field, PrivateAttr, WrapValidator, model_va
 from approval.approvers import Approver
 from approval.visible_text import visible
 from connectors.channels.settings import ChannelSettings, EmailSettings, Sender, SlackSettings
-from connectors.common.inputs import Duration, Input, Listed, Number, suggest
-from connectors.common.text import DAY
+from connectors.common.inputs import Delay, Duration, Input, Listed, Number, suggest
+from connectors.common.text import DAY, HOUR, MINUTE
 from connectors.http.exchange import Url
 from connectors.http.proxy import Proxy, check_proxy_host, check_proxy_url
 from connectors.http.signing import WebhookSecret
@@ -67,6 +67,12 @@ def _logo(given: object, as_url: Callable[[object], str]) -> str:
     raise ValueError("write the address of a picture, with no login, such as https://example.com/logo.png")
 
 
+def _within_patience(wait: float) -> float:
+    if wait > 5 * MINUTE:
+        raise ValueError("write 5m or less. Most clients give up after a minute, and Heroku after 30s")
+    return wait
+
+
 Zone = Annotated[str, AfterValidator(_zone)]
 Approvers = Listed[Approver]
 
@@ -98,6 +104,11 @@ class FileWorkspace(WorkspaceSettings):
     keys: dict[Name, ApiKey] = {}  # known as workspace/name, as stored ones are
 
 
+class McpSettings(Input):
+    wait: Annotated[Delay, AfterValidator(_within_patience)] = 20
+    repeat_window: Duration = HOUR
+
+
 class FileSettings(ChannelSettings):
     public_url: Annotated[Url, AfterValidator(_base)] | None = None
     allow_hosts: Listed[Annotated[str, AfterValidator(_host_or_range)]] = []
@@ -117,6 +128,7 @@ class FileSettings(ChannelSettings):
     providers: dict[Name, ProviderSettings] = {}
     approvers: Approvers = []
     limits: LimitFields = Field(default_factory=LimitFields)
+    mcp: McpSettings = Field(default_factory=McpSettings)
     keys: dict[Name, ApiKey] = {}
     tools: dict[Name, Tool] = {}
     workspaces: dict[Name, FileWorkspace] = {}

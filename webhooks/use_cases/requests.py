@@ -78,6 +78,7 @@ def _statuses(value: Any) -> Any:
 Untouched = Annotated[Any, BeforeValidator(_object_if_json)]
 CallbackUrl = Annotated[Url, AfterValidator(_mapped_in_full)]
 Statuses = Listed[Annotated[Word[Status], BeforeValidator(_statuses)]]
+Subject = Annotated[str, Field(max_length=255), AfterValidator(_mapped_in_full), AfterValidator(str.strip)]
 Note = Annotated[str, Field(max_length=MAX_COMMENT)]
 NameOrTool = Annotated[
     Any,
@@ -104,6 +105,7 @@ class StartFields(Callback):
         "error", description="For a known key with other content."
     )
     title: str | None = Field(None, max_length=500, description="What approvers see first.")
+    subject: Subject | None = Field(None, description="Whom it is about, such as customer-1037: to find and erase by.")
     approvers: Listed[Approver] = Field([], max_length=50, description="For tools that name none of their own.")
     expires_in: Duration | None = Field(None, description="How long approvers have. Default: 7d.")
     wait: Annotated[Delay, AfterValidator(_short)] = Field(

@@ -40,6 +40,7 @@ def start_of(
         idempotency_key=key,
         fingerprint=prints,
         title=body.title,
+        subject=body.subject,
         context=body.context,
         display=body.display,
         approvers=body.approvers,

@@ -1,0 +1,1 @@
+"""Stopline as an MCP server."""
