@@ -10,15 +10,19 @@ from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 import webhooks.api.approvals
+import webhooks.api.erasing
+import webhooks.api.reports
 import webhooks.api.runs
 import webhooks.api.server
 import webhooks.api.settings
 import webhooks.api.starting
 import webhooks.console.approvals
 import webhooks.console.connect
+import webhooks.console.erasing
 import webhooks.console.lists
 import webhooks.console.login
 import webhooks.console.pausing
+import webhooks.console.reports
 import webhooks.console.run_pages
 import webhooks.console.settings.channels
 import webhooks.console.settings.keys

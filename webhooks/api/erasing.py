@@ -1,0 +1,1 @@
+"""Erasing what was said in runs."""
