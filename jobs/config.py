@@ -12,7 +12,7 @@ from approval.brand import STOPLINE, Brand
 from approval.channels.registry import Channels
 from approval.fields import Look
 from connectors.common import jsontext
-from connectors.common.text import DAY
+from connectors.common.text import DAY, HOUR
 from connectors.http.signing import Signer
 from connectors.providers.settings import ProviderSettings
 from jobs.model import Effect, Engine, Limits, Run, Target
@@ -92,6 +92,8 @@ class Setup:
     retention: float = 30 * DAY
     review_expires_in: float = 7 * DAY
     digest_after: float = 60
+    mcp_wait: float = 20
+    mcp_repeat_window: float = HOUR
     max_active_runs: int = 50_000
     max_requests_per_minute: int = 60_000
 

@@ -139,7 +139,7 @@ class Tool(Endpoint):
     def _names_its_parameters(self) -> Self:
         """A misspelt name would otherwise drop a field from the body, or switch a condition off, unnoticed."""
         known = (self.parameters or {}).get("properties")
-        used = templating.names_in([self.url, self.headers, self.body, self.dedupe_key]) - {"effect"}
+        used = set(self.placeholders)
         used |= {
             path.split(".")[0]
             for path in [
@@ -177,6 +177,11 @@ class Tool(Endpoint):
         """The fields that were set to something other than their default."""
         known = type(self).model_fields
         return [name for name in sorted(self.model_fields_set) if getattr(self, name) != known[name].default]
+
+    @property
+    def placeholders(self) -> list[str]:
+        """The arguments that its request and its business key are made of."""
+        return sorted(templating.names_in([self.url, self.headers, self.body, self.dedupe_key]) - {"effect"})
 
     @property
     def policy(self) -> Policy:

@@ -43,6 +43,7 @@ from webhooks.approval_pages import pages
 from webhooks.console.routing import console, go
 from webhooks.health import health
 from webhooks.hooks.routing import hooks
+from webhooks.mcp.endpoint import mcp
 from webhooks.use_cases.responses import ProblemObject
 from webhooks.use_cases.service import Service
 from webhooks.writing import as_json, page_policy
@@ -69,7 +70,7 @@ def create_app(service: Service, *, program: str, key_hint: str, key_file: str |
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True}
     app.add_template_global(forms.stamp)
     app.jinja_env.globals["brand"] = STOPLINE
-    for blueprint in (api, pages, hooks, health, docs, console):
+    for blueprint in (api, mcp, pages, hooks, health, docs, console):
         app.register_blueprint(blueprint)
     app.add_url_rule("/", "home", lambda: go("inbox"))
     app.register_error_handler(Exception, _answer_error)

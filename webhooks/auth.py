@@ -18,6 +18,12 @@ def holder_of(secret: str) -> Caller | None:
 
 
 def authenticate() -> Caller:
+    _count_request(caller := recognise())
+    return caller
+
+
+def recognise() -> Caller:
+    """For a request that has been counted already."""
     basic = request.authorization if request.authorization and request.authorization.type == "basic" else None
     header = request.headers.get("Authorization", "")
     bearer = header[7:] if header.lower().startswith("bearer ") else header
@@ -27,7 +33,6 @@ def authenticate() -> Caller:
     if (caller := holder_of(offered)) is None:
         hint = _STORED_KEY_HINT if offered.strip().startswith(GENERATED) else current_app.config["KEY_HINT"]
         raise Problem(401, "invalid_key", f"That API key is not known. {hint}")
-    _count_request(caller)
     return caller
 
 

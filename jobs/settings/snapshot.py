@@ -89,6 +89,8 @@ def build(
         retention=file.retention,
         review_expires_in=file.review_expires_in,
         digest_after=file.digest_after,
+        mcp_wait=file.mcp.wait,
+        mcp_repeat_window=file.mcp.repeat_window,
         max_active_runs=file.max_active_runs,
         max_requests_per_minute=file.max_requests_per_minute,
     )

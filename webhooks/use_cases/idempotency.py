@@ -27,12 +27,12 @@ def key_of(start: StartFields, header: str | None, prints: dict[str, str], *, fo
         remedy = "the field and the Idempotency-Key header differ. Send only one of the two."
         raise invalid("idempotency_key", remedy, "invalid_idempotency_key")
     if given or header:
-        return _checked("idempotency_key", given or header)
+        return checked("idempotency_key", given or header)
     if start.idempotency_scope:
         content = {name: part for name, part in prints.items() if name not in ("approvers", "expires_in")}
         if content.keys() & {"tool", "url", "steps", "input"}:  # an agent words its title anew each time
             content.pop("title", None)
-        scope = _checked("idempotency_scope", _text(start.idempotency_scope, format_1).strip())
+        scope = checked("idempotency_scope", _text(start.idempotency_scope, format_1).strip())
         return f"{scope}:{jsontext.digest(content)[:20]}"
     detail = (
         "idempotency_key: this field is required, and it was missing or empty. Name the business event, such as "
@@ -70,7 +70,7 @@ def _text(value: Any, format_1: bool) -> str:
 _PAYLOADS = ("body", "arguments", "details", "input", "items")
 
 
-def _checked(field: str, key: str) -> str:
+def checked(field: str, key: str) -> str:
     if len(key) > MAX_LENGTH or not key.isprintable():
         raise invalid(field, f"write one line of up to {MAX_LENGTH} characters.", "invalid_idempotency_key")
     if _FAILED_MAPPING.search(key) or _DANGLING.fullmatch(key) or not any(map(str.isalnum, key)):

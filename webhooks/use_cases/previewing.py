@@ -53,7 +53,7 @@ def preview(caller: Caller, name: str, tool: Tool) -> Preview:
 
 def _examples(tool: Tool) -> Json:
     known = (tool.parameters or {}).get("properties", {})
-    used = templating.names_in([tool.url, tool.headers, tool.body, tool.dedupe_key]) - {"effect"}
+    used = set(tool.placeholders)
     currencies = templating.names_in(list(tool.display.values()))
 
     def example(name: str) -> Any:

@@ -6,7 +6,7 @@ from functools import partial
 
 from jobs.model import AT_REST, Run
 from jobs.rules.reports.run_object import RunObject, describe
-from jobs.rules.runs.start import accept, rehearse
+from jobs.rules.runs.start import Start, accept, rehearse
 from jobs.store.faults import StoreUnavailable
 from jobs.store.reader import Reader
 from webhooks.use_cases.caller import Caller
@@ -24,14 +24,8 @@ def start(caller: Caller, fields: RunStart | EffectsStart | QuestionStart, key: 
         wanted = effects(fields, caller, key)
     else:
         wanted = question(fields, caller, key)
-    store = caller.service.store
-    if wanted.spec.test:
-        run, replayed = store.change(partial(rehearse, wanted)), False
-    else:
-        run, replayed = store.change(partial(accept, wanted), hopeful=not wanted.spec.together)
-    if fields.wait and run.status not in AT_REST:
-        with suppress(StoreUnavailable):  # the run is accepted, so the answer must say so
-            run = _wait_for(run, fields.wait, store.read)
+    store, (run, replayed) = caller.service.store, commit(caller, wanted)
+    run = wait_for(run, fields.wait, store.read)
     described = describe(run, store.setup)
     described.replayed = replayed
     if isinstance(fields, RunStart) and not store.setup.providers(caller.space, caller.name):
@@ -43,8 +37,20 @@ def start(caller: Caller, fields: RunStart | EffectsStart | QuestionStart, key: 
     return described
 
 
-def _wait_for(run: Run, seconds: float, read: Reader) -> Run:
+def commit(caller: Caller, wanted: Start) -> tuple[Run, bool]:
+    """The run, and whether it had been started before."""
+    if wanted.spec.test:
+        return caller.service.store.change(partial(rehearse, wanted)), False
+    return caller.service.store.change(partial(accept, wanted), hopeful=not wanted.spec.together)
+
+
+def wait_for(run: Run, seconds: float, read: Reader) -> Run:
+    """The run once it is at rest, or as it stands after that time."""
+    if seconds <= 0 or run.status in AT_REST:
+        return run
     deadline, pause = time.monotonic() + seconds, 0.005
-    while (left := deadline - time.monotonic()) > 0 and read.status(run.id) not in AT_REST:
-        time.sleep(min(pause := min(pause * 1.5, 0.25), left))
-    return read.run(run.id) or run
+    with suppress(StoreUnavailable):  # the run is accepted, so the answer must say so
+        while (left := deadline - time.monotonic()) > 0 and read.status(run.id) not in AT_REST:
+            time.sleep(min(pause := min(pause * 1.5, 0.25), left))
+        run = read.run(run.id) or run
+    return run

@@ -50,12 +50,13 @@ def question(run: Run, effect: Effect, now: float, setup: Setup) -> Question:
     else:
         action = f"to use “{label(effect.tool)}”"
     title = visible(run.spec.title or "")
+    kind = "An AI agent" if run.spec.agent or run.spec.over_mcp else "A workflow"
     return Question(
         approval=effect.approval,
         run_id=run.id,
         tool=effect.tool,
         title=title or (title_of(run) if sheet and not sheet.is_batch else heading(run, effect)),
-        asker=f"{'An AI agent' if run.spec.agent else 'A workflow'} ({run.spec.key_name.rpartition('/')[2]})",
+        asker=f"{kind} ({run.spec.key_name.rpartition('/')[2]})",
         action=action,
         why=task_of(run),
         arguments=effect.arguments,

@@ -1,5 +1,6 @@
 """Accepting a start. The same key and content lead to the same run, however often and whenever they come."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from approval import schemas
@@ -35,6 +36,8 @@ class Start:
     waiter: Waiter | None = None
     return_first: bool = False
     format_1: Spec | None = None  # with the key and fingerprint that format 1 gave this request, if they differ
+    # For a caller who cannot name its event: whether, at this time, the key's run is the one that it means.
+    joins: Callable[[Run, float], bool] | None = None
 
 
 def record_name(spec: Spec) -> str:
@@ -46,8 +49,10 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
     run = _started_by(request.spec, world)
     if run is None and request.format_1 and (older := _started_by(request.format_1, world)) and older.spec.format_1:
         run = older
-    if run is None:
+    if run is None or (request.joins and not request.joins(run, world.now)):
         return begin(request, world), False
+    if request.joins:
+        return run, True
 
     first, second = run.spec.fingerprint, request.spec.fingerprint
     if first != second and run.spec.format_1 and request.format_1:
@@ -111,11 +116,17 @@ def begin(request: Start, world: World) -> Run:
         )
         raise Problem(429, "too_many_active_runs", detail, retry_after=10)
     run = new_run(request, world)
-    record_key(run, world)
+    _lead_key_to(run, world)
     return run
 
 
 def record_key(run: Run, world: World) -> None:
+    """For a run from a backup. Of several calls with one key, the key leads to the latest."""
+    if (world.read(record_name(run.spec)) or {}).get("run_id", "") < run.id:
+        _lead_key_to(run, world)
+
+
+def _lead_key_to(run: Run, world: World) -> None:
     """An undo's key is only a name: no start may lead to it."""
     if run.spec.kind != "undo":
         world.write(record_name(run.spec), {"run_id": run.id})

@@ -1,0 +1,62 @@
+"""Tool calls by someone else's agent, which has no idempotency key to give. Each is an ordinary run."""
+
+from dataclasses import replace
+from functools import partial
+
+from connectors.common.inputs import Input
+from connectors.common.jsontext import Json
+from jobs.model import Run
+from jobs.tools import Tool
+from webhooks.use_cases import browsing, idempotency, starting
+from webhooks.use_cases.caller import Caller
+from webhooks.use_cases.requests import EffectsStart, Subject, validated
+from webhooks.use_cases.start_specs.effects import effects
+
+_NO_SCOPE = "mcp call"  # begins the key of a call that names no event
+
+
+class Occasion(Input):
+    """What the workflow says of its agent's calls, in the address. The model has no say in it."""
+
+    scope: str | None = None
+    subject: Subject | None = None
+
+
+def offered(caller: Caller) -> dict[str, Tool]:
+    caller.require("start")
+    return {name: tool for name, tool in caller.space.tools.items() if is_offered(caller, name)}
+
+
+def is_offered(caller: Caller, name: str) -> bool:
+    """Not a step that a workflow performs itself: nobody would come to claim it."""
+    tool = caller.space.tools.get(name)
+    return tool is not None and tool.performed_by == "stopline" and caller.may_use(name)
+
+
+def call(caller: Caller, name: str, arguments: Json, query: Json) -> tuple[Run, bool]:
+    """The run, and whether an earlier call had started it."""
+    caller.require("start")
+    occasion = validated(Occasion, query)
+    # Taken for absent, an empty one would make different events look the same.
+    scope = idempotency.checked("scope", (occasion.scope or "").strip()) if "scope" in query else None
+    fields = {"tool": name, "arguments": arguments, "idempotency_scope": scope or _NO_SCOPE}
+    wanted = effects(validated(EffectsStart, fields | {"subject": occasion.subject}), caller, None)
+    window = None if scope else caller.service.setup.mcp_repeat_window
+    joins = partial(_joins, caller.space.tools[name], window)
+    return starting.commit(caller, replace(wanted, spec=wanted.spec.model_copy(update={"over_mcp": True}), joins=joins))
+
+
+def latest(caller: Caller, run_id: str) -> Run:
+    """The run or, if a person has retried it, the try that took its place."""
+    run = browsing.read_run(caller, run_id.strip())
+    while run.retried_as and (retry := caller.service.store.read.run(run.retried_as)):
+        run = retry
+    return run
+
+
+def _joins(tool: Tool, window: float | None, run: Run, now: float) -> bool:
+    if tool.read_only:  # one that still waits for its yes will be fresh when it is made
+        return run.status == "awaiting_approval"
+    if tool.repeatable:
+        return not run.settled
+    return run.status == "needs_review" or run.settled_at is None or window is None or now < run.settled_at + window
