@@ -12,6 +12,7 @@ from connectors.providers.conversation import Call
 from jobs.watching import Index, Watched
 
 FORMAT = 2
+ERASED = "[erased]"  # stands for a text that an erasure has taken
 
 Status = Literal[
     "queued",  # accepted, and waiting for a worker or for another run's business key
@@ -141,12 +142,13 @@ class Agent(BaseModel):
 
 
 class Spec(BaseModel):
-    """What was asked for. It never changes."""
+    """What was asked for. Only an erasure changes it."""
 
     kind: Kind
     key_name: str
     workspace: str | None = None
     idempotency_key: str
+    key_record: str | None = None  # the shared record of that key, once the key itself is erased
     fingerprint: dict[str, str] = {}
     title: str | None = None
     subject: str | None = None  # whom it is about, for search and erasure
@@ -212,6 +214,13 @@ class Share(BaseModel):
     counts: bool = True
 
 
+class ErasedKey(BaseModel):
+    """What tells a repeat of an erased effect from another use of its business key."""
+
+    arguments: str  # their digest
+    tool: list[str] | None = None
+
+
 class Effect(Target, Watched):
     id: str
     arguments: Json = {}
@@ -235,6 +244,7 @@ class Effect(Target, Watched):
     shares: list[Share] = []
     destination: str | None = None
     business_key: str | None = None  # the name of the shared record that this effect holds
+    erased_key: ErasedKey | None = None
     waiting_until: float | None = None  # for another run's business key
     due_at: float | None = None  # when a workflow's claim is overdue or, once it has claimed, its report
     not_before: float = 0
@@ -414,6 +424,8 @@ class Run(BaseModel):
     reviews: int = 0  # how often people have acted on it
     forms: list[str] = []  # the marks of the last forms that changed it
     cannot_undo: list[str] = []  # on an undo run: the tools whose effects it has to leave standing
+    quotes: list[str] = []  # the runs whose reply or arguments it has taken from a business key
+    erased_at: float | None = None  # what is kept from then on is in rules/runs/blanking.py
     # Each item of these lists is stored by itself, so a commit writes only those that changed.
     effects: list[Effect] = []
     earlier: list[Effect] = []  # the applied writes of the runs that this one retries

@@ -3,6 +3,8 @@
 The indexes are stored, so a change to which labels a run has needs a new FORMAT, which has them rebuilt.
 """
 
+import unicodedata
+
 from connectors.common import jsontext
 from jobs.model import Message, Run
 
@@ -36,6 +38,24 @@ def key(name: str) -> str:
 
 def request(idempotency_key: str) -> str:
     return "request:" + jsontext.digest(idempotency_key)
+
+
+def spelled(text: str) -> str:
+    """Without the differences that nobody can see."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def subject(text: str) -> str:
+    return "subject:" + jsontext.digest(spelled(text).casefold())
+
+
+def tried(text: str) -> str:
+    """The dry runs with this subject. Only an erasure looks for them."""
+    return f"test-{subject(text)}"
+
+
+def quoting(run_id: str) -> str:
+    return f"quoting:{run_id}"
 
 
 def action(name: str) -> str:
@@ -73,8 +93,12 @@ def of(run: Run) -> set[str]:
 
 def _labels(run: Run) -> set[str]:
     if run.spec.test:
-        return set()
-    found = {ALL, status(run.status), key(run.spec.key_name), request(run.spec.idempotency_key)}
+        return {tried(run.spec.subject)} if run.spec.subject else set()
+    found = {ALL, status(run.status), key(run.spec.key_name), *map(quoting, run.quotes)}
+    if not run.erased_at:
+        found.add(request(run.spec.idempotency_key))
+    if run.spec.subject:
+        found.add(subject(run.spec.subject))
     if not run.settled:
         found.add(ACTIVE)
     if is_failed_undo(run):

@@ -79,7 +79,9 @@ def publish_key(effect: Effect, world: World) -> None:
     if held.get("effect_id", effect.id) != effect.id and "arguments" in held:
         return  # a late success, after another run had done the same
     record: Json = {"effect_id": effect.id, "tool": held.get("tool") if held.get("effect_id") == effect.id else None}
-    if effect.state == "applied":
+    if (erased := effect.erased_key) and effect.state == "applied":
+        record |= {"tool": erased.tool, "arguments": {}, "response": None, "digest": erased.arguments}
+    elif effect.state == "applied":
         record |= {
             "arguments": effect.arguments,
             "response": effect.response and effect.response.model_dump(),

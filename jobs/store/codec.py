@@ -77,6 +77,11 @@ class Encoder:
         changes, self._unsaved = self._unsaved, {}
         return changes
 
+    @property
+    def parts(self) -> set[str]:
+        """The fields that hold the items of its lists."""
+        return {name for name in self._marks if name.partition(".")[0] in _LISTS}
+
     def _note(self, name: str, text: str) -> bool:
         before, mark = self._marks.get(name, _Mark(0, 0)), _Mark(hash(text), len(text))
         if mark != before:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from connectors.providers.responses_verdicts import calls_in, text_in
-from jobs.model import FORMAT, Engine, Run
+from jobs.model import FORMAT, Engine, Run, run_id_of
 from jobs.rules.agent import transcript
 
 
@@ -17,6 +17,8 @@ def _to_format_2(run: Json) -> None:
         part["format_1"] = True
     for effect in run.get("effects", []):
         effect["throttled"] = False  # it stands in no line, and keeps the time that it was given, and so its place
+    firsts = {run_id_of(effect["duplicate_of"]) for effect in run.get("effects", []) if "duplicate_of" in effect}
+    run["quotes"] = sorted(firsts - {run["id"]})
     replies = [effect["response"].get("body") for effect in run.get("effects", []) if "response" in effect]
     outputs = [turn.get("output") for turn in run.get("turns", [])]
     run["received"] = sum(map(jsontext.size, replies + outputs))

@@ -12,12 +12,12 @@ from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from jobs.model import FORMAT, LANES, Controls, Lane, Run
 from jobs.rules import indexes
-from jobs.rules.runs import retention, schedule
+from jobs.rules.runs import blanking, retention, schedule
 from jobs.rules.runs.settle import settle
 from jobs.rules.scope import Scope, sees
 from jobs.settings.entries import Address, Stored
 from jobs.settings.snapshot import SettingsSnapshot
-from jobs.store import codec, counters, ids, keys, live_settings
+from jobs.store import codec, counters, ids, keys, live_settings, rewrites
 from jobs.store.connection import Connection, Verdict
 
 log = structlog.get_logger()
@@ -64,7 +64,7 @@ class Transaction:
         self.snapshots: dict[str, Snapshot] = {}
         self._connection = connection
         self._hopeful = hopeful
-        self._guards = [
+        self._guards: list[list[object]] = [
             [controls[0], "HGET", keys.CONTROLS, "version"],
             [settings.version, "HGET", keys.SETTINGS, "version"],
         ]
@@ -80,6 +80,7 @@ class Transaction:
         self._lined_up: dict[tuple[str, Lane], list[str]] = {}
         self._tended: set[str] = set()
         self._removed: list[str] = []
+        self._erases = False
 
     def find(self, run_id: str) -> Run | None:
         if run_id not in self.snapshots:
@@ -100,6 +101,14 @@ class Transaction:
     def remove(self, run: Run) -> None:
         self.unlist(run.id, self.snapshots.pop(run.id).labels)
         self._removed.append(run.id)
+        self._commands.append(rewrites.ask("removed"))
+
+    def blank_events(self, run: Run) -> None:
+        """Each keeps its place, which the audit points to."""
+        lines = self._connection.one("LRANGE", key := keys.events(run.id), 0, -1)
+        self._guards.append([len(lines), "LLEN", key])
+        blank = [jsontext.dump(blanking.event(jsontext.load(line))) for line in lines]
+        self._commands += [["DEL", key], *_in_parts(["RPUSH", key], blank)]
 
     def unlist(self, run_id: str, labels: set[str]) -> None:
         self._commands += [["ZREM", index, run_id] for index in (keys.CLOSED, *map(keys.index, labels))]
@@ -204,6 +213,8 @@ class Transaction:
         timers: list[list[object]] = []
         for run_id in self._tended:
             snapshot = self.snapshots[run_id]
+            if snapshot.run.erased_at:
+                self._keep_blank(snapshot)
             self._save(snapshot)
             timers += self._schedule(snapshot.run)
             if snapshot.run.events:
@@ -223,7 +234,7 @@ class Transaction:
             "woken_indexes": [keys.index(label) for label in self._woken_labels],
             "calls": self._calls,
             "removed": dict.fromkeys(self._removed, LANES),
-            "frees": bool(self._removed),
+            "frees": bool(self._removed) or self._erases,
         }
         if (verdict := self._connection.commit(change | terms)) == "committed":
             for run_id, found in events.items():
@@ -232,6 +243,16 @@ class Transaction:
                         facts = {name: event[name] for name in ("reason", "effect_id") if name in event}
                         log.info(event["type"], run=run_id, **facts)
         return verdict
+
+    def _keep_blank(self, snapshot: Snapshot) -> None:
+        """A caller who repeats its key is still called back, so the run is left as it is until that is done."""
+        run = snapshot.run
+        run.events = [blanking.event(event) for event in run.events]
+        if retention.closed_at(run) and jsontext.stored(blank := blanking.run(run, self.now)) != jsontext.stored(run):
+            stored, blank.events = snapshot.encoder.parts, run.events
+            snapshot.run, snapshot.encoder, self._erases = blank, codec.Encoder(blank, {}), True
+            self._commands += _in_parts(["HDEL", keys.run(run.id)], sorted(stored - snapshot.encoder.parts))
+            self._commands.append(rewrites.ask("erased"))
 
     def _save(self, snapshot: Snapshot) -> None:
         run, key = snapshot.run, keys.run(snapshot.run.id)
@@ -242,9 +263,7 @@ class Transaction:
                 changes[keys.lease_field(lane)] = snapshot.holders[lane] = owner
             elif owner == "" and snapshot.holders.pop(lane, ""):
                 self._commands.append(["HDEL", key, keys.lease_field(lane)])
-        flat = [text for pair in changes.items() for text in pair]
-        # Lua cannot pass more than a few thousand arguments to one command.
-        self._commands += [["HSET", key, *flat[start : start + 2000]] for start in range(0, len(flat), 2000)]
+        self._commands += _in_parts(["HSET", key], [text for pair in changes.items() for text in pair])
 
         now_labelled, closed_at = indexes.of(run), retention.closed_at(run)
         self._commands += [["ZADD", keys.index(label), "0", run.id] for label in now_labelled - snapshot.labels]
@@ -276,3 +295,8 @@ class Transaction:
             }
             entries.append([run.id, lane, entry])
         return entries
+
+
+def _in_parts(command: list[str], arguments: list[str]) -> list[list[str]]:
+    """Lua cannot pass more than a few thousand arguments to one command."""
+    return [[*command, *arguments[start : start + 2000]] for start in range(0, len(arguments), 2000)]

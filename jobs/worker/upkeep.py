@@ -5,6 +5,7 @@ from functools import partial
 import structlog
 
 from jobs.store import upgrade
+from jobs.store.rewrites import Rewriter
 from jobs.worker import sweeper
 from jobs.worker.runner import Runner
 
@@ -12,6 +13,7 @@ log = structlog.get_logger()
 _BEAT = 1
 _LOOK_AT_SETTINGS = 0.5
 _LOOK_AT_ROOM = 5
+_LOOK_AT_FILES = 0.5
 
 
 class Upkeep:
@@ -25,6 +27,7 @@ class Upkeep:
         ] = {}  # by workspace, the digest that its waiting runs have been brought in line with
         self._resealed: str | None = None
         self._filling = False
+        self._rewriter = Rewriter(runner.store.connection, runner.draining)
 
     def start(self) -> None:
         stop = self._runner.draining
@@ -33,6 +36,7 @@ class Upkeep:
             ("heartbeat", self._beat, _BEAT),
             ("sweeper", sweeper.Sweeper(self._store, stop).sweep, sweeper.TICK),
             ("retention", self._purge, min(self._store.setup.retention / 2, 60)),
+            ("files", self._rewrite_files, _LOOK_AT_FILES),
             ("room", self._look_at_room, _LOOK_AT_ROOM),
             ("settings", self._follow_settings, _LOOK_AT_SETTINGS),
             ("sealing", self._reseal, 10),
@@ -48,6 +52,10 @@ class Upkeep:
 
     def _purge(self) -> bool:
         return self._store.purge(self._store.setup.retention) and not self._runner.draining.wait(0.1)
+
+    def _rewrite_files(self) -> None:
+        if self._newest:
+            self._rewriter.rewrite_if_due(self._store.setup.retention)
 
     def _look_at_room(self) -> None:
         warnings = self._store.read.check_room()

@@ -5,7 +5,7 @@ A start's own key is judged in runs/start.py.
 
 from contextlib import suppress
 
-from connectors.common.jsontext import Json, as_text
+from connectors.common.jsontext import Json, as_text, digest
 from connectors.common.text import shorten
 from jobs import templating
 from jobs.encoding import Unfillable
@@ -13,6 +13,7 @@ from jobs.model import Effect, Response, Run, run_id_of
 from jobs.rules import budgets, ledger
 from jobs.rules.effects import ask
 from jobs.rules.world import World
+from jobs.vault import SetupChanged
 
 
 def mark_duplicate(run: Run, effect: Effect, of: str, response: Response | None, world: World) -> None:
@@ -96,11 +97,20 @@ def takes_key(run: Run, effect: Effect, world: World) -> bool:
             "its own, such as its name followed by the id"
         )
         ledger.move(run, effect, "not_sent", world, detail, "duplicate_conflict")
+    elif held.get("digest") == digest(effect.arguments):
+        effect.duplicate_of = held["effect_id"]
+        detail = f"it was already done in {holder}, whose reply has been erased"
+        ledger.move(run, effect, "duplicate", world, detail, duplicate_of=effect.duplicate_of)
+    elif "digest" in held:
+        detail = f"{other} was already done in {holder}, with other values, which have been erased"
+        ledger.move(run, effect, "not_sent", world, detail, "duplicate_conflict")
     elif held.get("arguments") == effect.arguments:
+        _quote(run, holder)
         response = Response.model_validate(held["response"]) if held["response"] else None
         budgets.count_received(run, response and response.body)
         mark_duplicate(run, effect, held["effect_id"], response, world)
     elif "arguments" in held:
+        _quote(run, holder)
         detail = f"{other} was already done in {holder}, {_differences(held['arguments'], effect.arguments)}"
         ledger.move(run, effect, "not_sent", world, detail, "duplicate_conflict")
     elif effect.waiting_until and world.now >= effect.waiting_until:
@@ -114,12 +124,26 @@ def takes_key(run: Run, effect: Effect, world: World) -> bool:
     return False
 
 
+def known_tool(run: Run, effect: Effect, world: World) -> list[str] | None:
+    """As a business key's record names it. None if the settings can no longer tell."""
+    try:
+        return _tool_of(run, effect, world)
+    except SetupChanged:
+        return None
+
+
+def _quote(run: Run, holder: str) -> None:
+    """So that an erasure of that run finds this copy."""
+    if holder != run.id and holder not in run.quotes:
+        run.quotes = [*run.quotes, holder]
+
+
 def _other_tool(run: Run, effect: Effect, held: Json, world: World) -> str | None:
     """The name of the tool that holds the key, if it is not this effect's."""
     theirs = held.get("tool")
     if theirs is None:  # a record of format 1, or from a backup
         holder = world.find(run_id_of(held["effect_id"]))
-        if holder is None or (first := holder.effect(held["effect_id"])) is None:
+        if holder is None or holder.erased_at or (first := holder.effect(held["effect_id"])) is None:
             return None
         theirs = _tool_of(holder, first, world)
     return None if theirs == _tool_of(run, effect, world) else str(theirs[0])

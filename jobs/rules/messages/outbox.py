@@ -126,7 +126,7 @@ def carries_proceed(run: Run, message: Message) -> bool:
     return (
         message.status == run.status == "completed"
         and message.to == run.proceeds
-        and not (run.spec.test or run.undone_by)
+        and not (run.spec.test or run.undone_by or run.erased_at)
     )
 
 

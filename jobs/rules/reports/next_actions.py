@@ -13,6 +13,7 @@ from jobs.vault import SetupChanged
 Action = Literal["reconcile", "resume", "undo", "retry", "cancel"]
 _IN_DOUBT = "an action may or may not have happened. Check with the receiver, and reconcile it first"
 _PASSING = ("effect_failed", "claim_expired", "provider_unavailable")
+_ERASED = "it has been erased, so Stopline no longer knows what it sent"
 _BUSY = "it is still going. Cancel it first, or wait until it has settled"
 
 
@@ -22,6 +23,8 @@ def available(run: Run, setup: Setup) -> list[Action]:
 
 def obstacle(run: Run, action: Action, setup: Setup) -> str | None:
     """Why the action cannot be taken, to follow "This run cannot be resumed: "."""
+    if run.erased_at and action != "cancel":  # a late safety alert still asks for a review, which a cancel closes
+        return _ERASED
     return _OBSTACLES[action](run, setup)
 
 
@@ -44,7 +47,7 @@ def safe_to_retry(run: Run) -> bool:
 
 
 def _may_go_again(run: Run) -> bool:
-    if run.stop is None or _follow_up(run) or run.cancelled or run.restored:
+    if run.stop is None or _follow_up(run) or run.cancelled or run.restored or run.erased_at:
         return False
     unsafe = ("provider_safety_stop", "model_refused", "approval_rejected", "cancelled")
     return run.stop.reason not in unsafe and not run.stop.unrecognised

@@ -83,6 +83,7 @@ class RunObject(Output):
     kind: Kind
     workspace: IfAny = None
     title: str | None
+    subject: IfAny = None
     status: Status
     stop_reason: StopReason | None
     summary: str = Field(description="In plain words: why it stopped, what was done, what was not, what to do next.")
@@ -121,6 +122,7 @@ class RunObject(Output):
     send_at: IfAny = None
     created_at: str
     settled_at: str | None
+    erased_at: IfAny = Field(None, description="Since then, what was said in it is blank.")
 
 
 def describe(run: Run, setup: Setup) -> RunObject:
@@ -134,6 +136,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
         kind=run.spec.kind,
         workspace=run.spec.workspace,
         title=run.spec.title,
+        subject=run.spec.subject,
         status=run.status,
         stop_reason=run.stop.reason if run.stop else None,
         summary=summary.summarise(run, setup),
@@ -172,6 +175,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
         send_at=iso(run.send_at) if run.send_at else None,
         created_at=iso(run.created_at),
         settled_at=iso(run.settled_at) if run.settled_at else None,
+        erased_at=iso(run.erased_at) if run.erased_at else None,
     )
     return described.model_copy(update=_SAMPLE) if run.spec.test else described
 

@@ -33,7 +33,7 @@ def bring_back(run: Run, world: World) -> None:
     for message in run.messages:
         message.attempts += message.state == "pending"  # it may have arrived since, so `proceed` must not move on
     only_reads = run.spec.kind == "effects" and all(effect.read_only for effect in run.effects)
-    if run.retried_as or run.undone_by or (only_reads and run.settled):
+    if run.retried_as or run.undone_by or run.erased_at or (only_reads and run.settled):
         return
     # A repeat of its request would have started it again, with nobody's word.
     if run.status == "stopped" and next_actions.starts_again(run):

@@ -123,7 +123,7 @@ def undo(run: Run, asker: Asker, world: World) -> Run:
         started_by=asker.name,
         batch=run.spec.batch,
         **run.spec.model_dump(
-            include={"key_name", "workspace", "context", "display", "inline", "local_url", "loopback"}
+            include={"key_name", "workspace", "subject", "context", "display", "inline", "local_url", "loopback"}
         ),
     )
     steps = [
@@ -144,6 +144,8 @@ def deliver_again(run: Run, waiter: Waiter | None, world: World) -> Run:
     if waiter and all(known.id != waiter.id for known in run.waiters):
         start.attach(run, waiter, world)
         return run
+    if run.erased_at:
+        raise Problem(409, "nothing_to_deliver", "This run has been erased, so it has no result to deliver again.")
     messages = [message for message in run.messages if waiter is None or message.to == waiter.id]
     stuck = [m for m in messages if m.state == "undelivered" or (m.state == "pending" and m.failures)]
     latest = {message.to: message for message in messages if message.kind == "callback"}
