@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from stopline import program
 from stopline.children import Child
 from stopline.config import Settings
 from stopline.config_files import ConfigError
@@ -48,7 +49,7 @@ class DataDir:
         return shared
 
     def variables(self, settings: Settings, *, generate: bool) -> dict[str, str]:
-        """What the folder supplies for each of the three settings that the operator has left out."""
+        """What the folder supplies for each setting that the operator has left out."""
         found = {}
         if not settings.api_key and "admin" not in settings.keys:
             found["STOPLINE_API_KEY"] = self._kept("api_key", f"sl_{secrets.token_hex(24)}" if generate else None)
@@ -56,6 +57,8 @@ class DataDir:
             found["STOPLINE_SECRET"] = self._kept("secret", secrets.token_hex(32) if generate else None)
         if not settings.redis.url and self.path.is_dir():
             found["REDIS_URL"] = f"unix://{quote(str(self._socket()))}"
+        if generate or self.history.exists() or (self.address.exists() and not settings.redis.url):
+            found[program.HISTORY_FILE] = str(self.history.resolve())
         return {name: value for name, value in found.items() if value}
 
     def start_store(self, lock: int) -> Child:
@@ -72,6 +75,10 @@ class DataDir:
     def address(self) -> Path:
         """Holds the URL that the server was last started on, for the commands that talk to it."""
         return self.path / "address"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.sqlite"
 
     def key_file(self, settings: Settings) -> Path | None:
         """The file that holds the admin key, if that is the key in use."""

@@ -1,5 +1,8 @@
 """Builds the parts of the service from its settings."""
 
+import os
+from collections.abc import Mapping
+
 from approval.links import Links
 from jobs.settings import snapshot
 from jobs.store.faults import StoreFull, StoreUnavailable
@@ -28,6 +31,13 @@ def store_of(settings: Settings, patience: float) -> Store:
         raise ConfigError(
             "REDIS_URL: write redis://host:6379/0, rediss://… for TLS, or redis+sentinel://host:26379/name."
         ) from None
+
+
+def history_url(settings: Settings, environ: Mapping[str, str] = os.environ) -> str | None:
+    """Under `serve`, it is in the data folder unless the settings name another."""
+    if url := settings.history.url:
+        return None if url == "off" else url
+    return f"sqlite:///{file}" if (file := environ.get(program.HISTORY_FILE)) else None
 
 
 def store_remedy(error: StoreUnavailable) -> str:

@@ -8,11 +8,15 @@ from functools import partial
 
 import structlog
 
+from jobs.history.history import History
 from jobs.store.faults import NewerFormat, StoreUnavailable
 from jobs.store.store import Store
+from jobs.worker import copying
 from jobs.worker.rq_worker import ThreadedWorker
+from jobs.worker.runner import Runner
 from jobs.worker.upkeep import Upkeep
 from stopline import tasks, wiring
+from stopline.config import Settings
 from stopline.file_watch import FileWatch
 from stopline.slack_sockets import SlackSockets
 
@@ -31,6 +35,7 @@ def work() -> None:
     store.connection.when_superseded = partial(_give_way, stop, superseded := list[NewerFormat]())
     for risk in store.read.ways_to_forget():
         log.warning("store.may_forget", warning=f"THE STORE CAN LOSE ACCEPTED RUNS: {risk}.")
+    _copy_history(runner)
     Upkeep(runner).start()
     FileWatch(store, "worker").start()
     runner.vitals.repeat("slack", SlackSockets(store).follow, 0.5, stop)
@@ -40,6 +45,15 @@ def work() -> None:
     log.info("worker.drained")
     if superseded:
         raise superseded[0]
+
+
+def _copy_history(runner: Runner) -> None:
+    settings = runner.store.settings.current.file
+    assert isinstance(settings, Settings)
+    if (history := History(wiring.history_url(settings))).exists:
+        runner.store.copied_to = history.name
+        step = copying.Copying(runner.store, history, runner.draining).step
+        runner.vitals.repeat("history", step, copying.EVERY, runner.draining)
 
 
 def _give_way(stop: threading.Event, errors: list[NewerFormat], error: NewerFormat) -> None:

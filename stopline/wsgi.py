@@ -9,14 +9,19 @@ from stopline.loading import uncollected
 with uncollected():
     import structlog
     from flask import Flask
+    from gevent.threadpool import ThreadPool
 
     from connectors.http.guard import is_loopback
+    from jobs.history.history import History
     from jobs.store.faults import NewerFormat
     from jobs.worker.outside import Outside
     from stopline import address, config, logs, program, wiring
     from stopline.file_watch import FileWatch
     from webhooks.app import create_app
     from webhooks.use_cases.service import Service
+
+# SQL runs on real threads, or a long report would hold up every request, a stop among them.
+_HISTORY_THREADS = 4
 
 
 def application(host: str, port: int) -> Flask:
@@ -29,6 +34,7 @@ def application(host: str, port: int) -> Flask:
         Service(
             store=store,
             settings=store.settings.current,
+            history=History(wiring.history_url(settings), ThreadPool(_HISTORY_THREADS).apply),
             outside=Outside(),
             links=wiring.links_of(settings),
             local_url=address.local_url(host, port),

@@ -39,7 +39,9 @@ _FREE_TEXT = (
     rf"|{_SCHEMA}\.(description|title|pattern|const|default|enum\.\d+|examples\.\d+)"
 )
 _NAMES = r"(.*\.)?approvers(\..*)?|keys\.[^.]+\.tools"
-URL_SETTING = rf"({_TOOL}|email\.|redis\.|slack\.\w+_|provider(s\.[^.]+)?\.base_|proxy_)url|webhook_approvers\..+"
+URL_SETTING = (
+    rf"({_TOOL}|email\.|redis\.|history\.|slack\.\w+_|provider(s\.[^.]+)?\.base_|proxy_)url|webhook_approvers\..+"
+)
 
 
 class _Loader(yaml.SafeLoader):

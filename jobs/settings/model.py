@@ -73,6 +73,14 @@ def _within_patience(wait: float) -> float:
     return wait
 
 
+def _database(url: str) -> str:
+    if url.strip().lower() in ("off", "false"):
+        return "off"
+    if not re.match(r"postgres(ql)?://|sqlite:///.", url.strip()):
+        raise ValueError("write postgresql://user:password@host:5432/database, or off to keep no history")
+    return url.strip()
+
+
 Zone = Annotated[str, AfterValidator(_zone)]
 Approvers = Listed[Approver]
 
@@ -109,6 +117,11 @@ class McpSettings(Input):
     repeat_window: Duration = HOUR
 
 
+class HistorySettings(Input):
+    url: Annotated[str, AfterValidator(_database)] | None = Field(None, repr=False)
+    keep: Duration | None = None
+
+
 class FileSettings(ChannelSettings):
     public_url: Annotated[Url, AfterValidator(_base)] | None = None
     allow_hosts: Listed[Annotated[str, AfterValidator(_host_or_range)]] = []
@@ -117,6 +130,7 @@ class FileSettings(ChannelSettings):
     image_hosts: Listed[Annotated[str, AfterValidator(_picture_host)]] = []
     timezone: Zone = "UTC"
     retention: Duration = 30 * DAY
+    history: HistorySettings = Field(default_factory=HistorySettings)
     review_expires_in: Duration = 7 * DAY
     digest_after: Duration = 60
     max_active_runs: Number[int] = Field(50_000, ge=1, le=10**9)
@@ -164,6 +178,10 @@ class FileSettings(ChannelSettings):
             for name, space in self.workspaces.items()
             for own, key in space.keys.items()
         }
+
+    @property
+    def history_keep(self) -> float:
+        return self.history.keep or self.retention
 
     @property
     def proxy(self) -> Proxy | None:

@@ -2,8 +2,12 @@
 
 import re
 import secrets
+from bisect import bisect_left
 
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+LAST = "run_" + "z" * 20
+# A place has 52 bits of microseconds, which last until 2112, and the first 11 of the random ones.
+_DROPPED_BITS = 34
 
 
 def first_at(moment: float) -> str:
@@ -17,6 +21,18 @@ def new(now: float) -> str:
 
 def is_valid(run_id: str) -> bool:
     return bool(re.fullmatch(f"run_[{_ALPHABET}]{{20}}", run_id))
+
+
+def place(run_id: str) -> int:
+    """A number of 63 bits that sorts as the id does. It takes the start of an id too, and any cursor."""
+    number = 0
+    for letter in run_id.removeprefix("run_").ljust(20, "0"):
+        number = number * 32 + min(bisect_left(_ALPHABET, letter), 31)
+    return min(number >> _DROPPED_BITS, 2**63 - 1)
+
+
+def at_place(number: int) -> str:
+    return "run_" + _base32(number << _DROPPED_BITS, 20)
 
 
 def _base32(number: int, width: int) -> str:

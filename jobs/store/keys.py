@@ -13,6 +13,7 @@ ASKED_UNDER = (
 )
 CLOSED = "stopline:closed"  # run ids by when retention starts to count
 AUDIT = "stopline:audit"  # stream: pointers into the runs' event lists, and events that belong to no run
+COPIED = "stopline:copied"  # how far the audit has been copied into the history
 COUNTERS = "stopline:counters"
 WORKER_ALIVE = "stopline:worker-alive"
 QUEUE_NAME = "stopline"

@@ -99,7 +99,7 @@ class Reader:
 
     def events(self, run_id: str) -> list[Json]:
         lines = self._connection.one("LRANGE", keys.events(run_id), 0, -1) if self.has(run_id) else []
-        return [_event(line, run_id, position) for position, line in enumerate(lines)]
+        return [shown_event(line, run_id, position) for position, line in enumerate(lines)]
 
     def audit(self, after: str, commits: int) -> tuple[list[Json], str | None]:
         """Every run's events in the order of their commits, and the cursor to go on from."""
@@ -116,10 +116,11 @@ class Reader:
         for cursor, entry in entries:
             if b"run" in entry:
                 events = [
-                    _event(line, entry[b"run"].decode(), n) for n, line in enumerate(next(lists), int(entry[b"first"]))
+                    shown_event(line, entry[b"run"].decode(), n)
+                    for n, line in enumerate(next(lists), int(entry[b"first"]))
                 ]
             else:
-                events = [_event(entry[b"event"], None, 0) | {"id": cursor.decode()}]
+                events = [shown_event(entry[b"event"], None, 0) | {"id": cursor.decode()}]
             found += [event | {"cursor": cursor.decode()} for event in events]
         return found, last
 
@@ -176,7 +177,7 @@ class Reader:
         return [(cursor, entry) for cursor, entry in entries if workspace(entry) == self._workspace]
 
 
-def _event(line: bytes, run_id: str | None, position: int) -> Json:
+def shown_event(line: bytes, run_id: str | None, position: int) -> Json:
     event = jsontext.load(line)
     at = datetime.fromtimestamp(event.pop("at"), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return {"id": f"{run_id}-{position + 1}", "at": at, "run_id": run_id, **event}

@@ -403,6 +403,20 @@ function steps.tally()
   return redis.call('INCRBY', input.key, input.add)
 end
 
+function steps.load()
+  local found = {}
+  for position, run in ipairs(input) do
+    found[position] = {run, redis.call('HGETALL', run_key(run)), redis.call('LRANGE', 'stopline:events:' .. run, 0, -1)}
+  end
+  return found
+end
+
+-- A full store makes room by purging, which waits for the copy.
+function steps.mark()
+  even_if_full()
+  return redis.call('SET', input.key, input.text)
+end
+
 -- Drops the audit's entries from before the cutoff. Those of a run that is still stored are spared, and go with it.
 function steps.trim_audit()
   local from = redis.call('GET', 'stopline:audit-trimmed') or '0-0'

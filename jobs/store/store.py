@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Self, TypeVar, cast
 
+from connectors.common import jsontext
 from connectors.common.problem import Problem
 from jobs.config import Setup
 from jobs.model import FORMAT, Controls, Lane
@@ -21,6 +22,7 @@ from jobs.store.live_settings import LiveSettings, Outdated
 from jobs.store.pool import RedisSettings
 from jobs.store.reader import Reader
 from jobs.store.shelf import Shelf
+from jobs.store.trail import Trail
 from jobs.store.transaction import Snapshot, Transaction
 from jobs.vault import SetupChanged
 
@@ -47,6 +49,8 @@ class Store:
         self.connection = Connection(settings, patience)
         self.settings = LiveSettings(self.connection, first)
         self.read = Reader(self.connection)
+        self.trail = Trail(self.connection)
+        self.copied_to: str | None = None  # the name of the history, if there is one
         self.shelf = Shelf()
         self._renewals = Connection(settings, 0, size=2)  # these must never wait for a connection
         self._known = _Known(("", Controls()))
@@ -147,12 +151,29 @@ class Store:
 
     def purge(self, keep_for: float) -> bool:
         """Remove runs that have been over for longer than this. True if there may be more."""
-        cutoff = self.connection.now() - keep_for
-        expired = self.connection.one("ZRANGEBYSCORE", keys.CLOSED, 0, cutoff, "LIMIT", 0, _BATCH)
+        cutoff, expired = self._expired(keep_for)
         for run_id in expired:
-            self.change(partial(_remove, run_id.decode(), cutoff))
+            self.change(partial(_remove, run_id, cutoff))
         trim = {"cutoff": str(max(int(cutoff * 1000), 1)), "batch": _BATCH * 5}
         return len(expired) == _BATCH or self.connection.script("trim_audit", trim) == trim["batch"]
+
+    def _expired(self, keep_for: float) -> tuple[float, list[str]]:
+        """What a history is to keep for longer waits until it is copied, but never beyond `history.keep`."""
+        now, keep = self.connection.now(), self.settings.current.file.history_keep
+        copied = self.trail.mark(self.copied_to).through if self.copied_to and keep > keep_for else now
+        cutoff = min(now - keep_for, max(copied, now - keep))
+        found = self.connection.one("ZRANGEBYSCORE", keys.CLOSED, 0, cutoff, "LIMIT", 0, _BATCH)
+        expired = [run_id.decode() for run_id in found]
+        if copied == now or not expired:
+            return cutoff, expired
+        # A run that is over can still be erased or delivered again.
+        lasts = self.connection.ask(*[("LINDEX", keys.events(run_id), -1) for run_id in expired])
+        closed = self.connection.one("ZMSCORE", keys.CLOSED, *expired)
+        return cutoff, [
+            run_id
+            for run_id, last, at in zip(expired, lasts, closed, strict=True)
+            if not last or jsontext.load(last)["at"] < copied or float(at or 0) < now - keep
+        ]
 
     def tally(self, name: str, window: int, add: int = 1) -> int:
         """Count something, such as wrong keys from one address. The count starts again after `window` seconds."""

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from connectors.common.inputs import suggest
 from connectors.common.problem import Problem
 from jobs.config import Grant, Workspace
+from jobs.history.history import History
 from jobs.model import Run
 from jobs.rules import scope
 from jobs.settings.keys import Scope
@@ -63,6 +64,11 @@ class Caller:
     @property
     def space(self) -> Workspace:
         return self.service.setup.space(self.workspace)
+
+    @property
+    def history(self) -> History:
+        """Its workspace's and, unless it may review, only its own runs."""
+        return self.service.history.within(self.service.store.read.scope, None if self.has("review") else self.name)
 
     @property
     def is_server_wide(self) -> bool:

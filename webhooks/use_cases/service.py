@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from approval.links import Links
 from jobs.config import Setup
+from jobs.history.history import History
 from jobs.rules.scope import Scope
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store.store import Store
@@ -13,6 +14,7 @@ from jobs.worker.outside import Outside
 @dataclass(frozen=True)
 class Service:
     store: Store
+    history: History
     settings: SettingsSnapshot
     outside: Outside
     links: Links
@@ -32,4 +34,5 @@ class Service:
         return replace(self, settings=self.store.settings.refresh())
 
     def within(self, scope: Scope | None, *, pinned: bool = False) -> "Service":
-        return replace(self, store=self.store.view(scope, self.settings if pinned else None))
+        store = self.store.view(scope, self.settings if pinned else None)
+        return replace(self, store=store, history=self.history.within(scope))
