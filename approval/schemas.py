@@ -73,12 +73,12 @@ def _validator(text: str) -> Any:
     return bounded()(schema, registry=registry)
 
 
-def _checked(schema: Json) -> Json:
+def checked(schema: Json) -> Json:
     _validator(jsontext.dump(schema))
     return schema
 
 
-Schema = Annotated[Mapped[Any], AfterValidator(_checked)]
+Schema = Annotated[Mapped[Any], AfterValidator(checked)]
 
 
 def fault(value: Any, schema: Json | None) -> str | None:

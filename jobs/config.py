@@ -14,6 +14,7 @@ from approval.fields import Look
 from connectors.common import jsontext
 from connectors.common.text import DAY, HOUR
 from connectors.http.signing import Signer
+from connectors.mcp.definitions import Pin
 from connectors.providers.settings import ProviderSettings
 from jobs.model import Effect, Engine, Limits, Run, Target
 from jobs.tools import Tool
@@ -47,6 +48,7 @@ class Workspace:
 
     name: str = ""
     tools: Mapping[str, Tool] = field(default_factory=dict)
+    pins: Mapping[str, Pin] = field(default_factory=dict)  # of the tools on MCP servers, which are described by them
     approvers: list[str] = field(default_factory=list)
     channels: Channels = field(default_factory=Channels)
     providers: Mapping[str, ProviderSettings] = field(default_factory=dict)  # the oldest first
@@ -60,6 +62,15 @@ class Workspace:
     self_made: frozenset[str] = frozenset()  # the settings, such as tools.refund, whose addresses its own admin chose
     private_hosts: bool = False
     server_providers: bool = False
+
+    @cached_property
+    def changed_tools(self) -> list[str]:
+        """Those whose server has changed their definition. Nothing is sent through them until an admin accepts it."""
+        return [
+            name
+            for name, pin in self.pins.items()
+            if pin.changed and not pin.admits(pin.changed, self.tools[name].description)
+        ]
 
     def confines(self, setting: str) -> bool:
         """Whether its addresses must be public."""
@@ -120,6 +131,10 @@ class Setup:
         if tool is None or (tool.performed_by == "workflow") != run.is_action:
             raise SetupChanged(f"The tool {target.tool} is no longer in the settings as it was. Put it back.")
         return tool
+
+    def awaits_acceptance(self, run: Run, effect: Effect) -> bool:
+        configured = effect.inline is None and not effect.undoes and run.spec.kind != "question"
+        return configured and effect.tool in self.of(run).changed_tools
 
     def address(self, run: Run, effect: Effect) -> SplitResult:
         """Where it would really go. Its `destination` is masked, and may be older than these settings."""
@@ -195,7 +210,8 @@ class Setup:
     def _digest(self, space: Workspace) -> str:
         tools = {name: jsontext.stored(tool) for name, tool in space.tools.items()}
         grants = {name: self.grant(name) for name in (*self.home.keys.values(), *space.keys.values())}
-        return jsontext.digest(tools, space.approvers, {n: [g.scopes, g.tools, g.approvers] for n, g in grants.items()})
+        granted = {name: [grant.scopes, grant.tools, grant.approvers] for name, grant in grants.items()}
+        return jsontext.digest(tools, space.approvers, granted, *space.changed_tools)
 
 
 # A run looks its tool up several times, and a workflow sends the same definition with every run.

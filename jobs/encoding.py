@@ -37,9 +37,17 @@ class Call:
     format: Format
     lists: ListStyle = None
     text: str | None = None  # the JSON that `body` was read from, which its writer may have signed
+    mcp_tool: str | None = None  # it is called over MCP, with `body` as its arguments
+
+    @property
+    def verb(self) -> str:
+        """What people read before its address."""
+        return f"MCP tool {self.mcp_tool} at" if self.mcp_tool else self.method
 
     def outbound(self, timeout: float) -> Outbound:
         """Raises Unfillable."""
+        if self.mcp_tool and not isinstance(self.body, dict):
+            raise Unfillable('body: an MCP tool takes a group of fields, such as {"name": "value"}')
         if self.body is None:
             return Outbound(self.method, self.url, self.headers, None, timeout)
         others = {name: value for name, value in self.headers.items() if name.lower() != "content-type"}

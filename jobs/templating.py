@@ -27,6 +27,11 @@ def names_in(template: Any) -> set[str]:
     return {path.split(".")[0] for path in paths_in(template)}
 
 
+def lone_name(template: Any) -> str:
+    """The path in a text that is nothing but one placeholder, or ""."""
+    return lone[1] if isinstance(template, str) and (lone := _PLACEHOLDER.fullmatch(template)) else ""
+
+
 def plain_copies(body: Any) -> frozenset[Path]:
     """Where a body holds an argument as it is."""
     return frozenset(path for path, leaf in leaves(body) if isinstance(leaf, str) and _PLACEHOLDER.fullmatch(leaf))
@@ -101,10 +106,10 @@ def _value(path: str, values: Json) -> Any:
 
 
 def _absent(template: Any, values: Json) -> bool:
-    if not isinstance(template, str) or not (lone := _PLACEHOLDER.fullmatch(template)):
+    if not (path := lone_name(template)):
         return False
     try:
-        lookup(values, lone[1])
+        lookup(values, path)
     except KeyError:
         return True
     return False

@@ -1,4 +1,4 @@
-"""A tool, and the HTTP request that calling it makes."""
+"""A tool, and the request that calling it makes."""
 
 import re
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -36,6 +36,13 @@ DISPLAY = "How approvers see each field: money:EUR, cents:EUR, link, image, mark
 _OF_AN_ACTION = {
     "performed_by", "description", "parameters", "display", "approval", "dedupe_key", "rate_limit", "report_within",
 }  # fmt: skip
+_NOT_OVER_MCP = {
+    "method": "an MCP tool is always called the same way",
+    "format": "an MCP tool always takes JSON",
+    "lists": "an MCP tool always takes JSON",
+    "ok_statuses": "an MCP server's HTTP status says nothing of its tool. Use applied_when or failed_when",
+    "receiver_dedupes": "MCP has no idempotency key, so a call is never sent again. `verify` can settle a doubt",
+}
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "expect"}
 
 
@@ -89,25 +96,52 @@ Headers = Annotated[Mapped[str], BeforeValidator(_header_rows), AfterValidator(_
 UrlTemplate = Annotated[Url, AfterValidator(templating.check_url)]
 Performer = Literal["stopline", "workflow"]
 Body = Annotated[Any, BeforeValidator(embedded)]
+McpName = Annotated[str, Field(max_length=200), AfterValidator(str.strip)]
 
 
-class Endpoint(Input):
-    url: UrlTemplate
-    method: Method = "POST"
+class Destination(Input):
+    url: UrlTemplate = ""  # an undo or a probe over MCP may leave it to its tool
+    mcp_tool: McpName | None = Field(None, description="Call the tool of this name on the MCP server at `url`.")
     headers: Headers = {}
     body: Body = None
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        self.check_address()
+        if self.mcp_tool:
+            if extra := next((name for name in self.given() if name in _NOT_OVER_MCP), None):
+                raise misplaced(extra, f"leave this out: {_NOT_OVER_MCP[extra]}")
+            if templating.names_in(self.url):
+                raise misplaced("url", "an MCP server has one address, so it cannot hold a {{placeholder}}")
+        return self
+
+    def check_address(self) -> None:
+        if not (self.url or self.mcp_tool):
+            raise misplaced("url", MISSING)
+
+    def given(self) -> list[str]:
+        """The fields that were set to something other than their default."""
+        known = type(self).model_fields
+        return [name for name in sorted(self.model_fields_set) if getattr(self, name) != known[name].default]
+
+
+class Endpoint(Destination):
+    method: Method = "POST"
     format: Word[Format] = "json"
     lists: Word[Lists] | None = Field(None, description="How a list is written in a query or a form. Default: indexed.")
 
 
-class Verify(Input):
-    url: UrlTemplate
-    headers: Headers = {}
+class Verify(Destination):
     applied_when: Listed[Condition] = []
+
+    @model_validator(mode="after")
+    def _only_reads(self) -> Self:
+        if self.body is not None and not self.mcp_tool:
+            raise misplaced("body", "this goes with mcp_tool. Over HTTP, put the values into the `url`")
+        return self
 
 
 class Tool(Endpoint):
-    url: UrlTemplate = ""  # only a tool that the workflow performs has none
     performed_by: Word[Performer] = "stopline"
     report_within: Duration = Field(10 * MINUTE, description="How long a workflow has from its claim to its report.")
     description: str = ""
@@ -131,13 +165,16 @@ class Tool(Endpoint):
     auth: Word[Literal["jwt"]] | None = None
 
     @model_validator(mode="after")
-    def _fits_its_performer(self) -> Self:
-        self.check_performer()
+    def _is_whole(self) -> Self:
+        for name, other in (("verify", self.verify), ("undo", self.undo)):
+            if other and not (other.url or self.mcp_tool):
+                raise misplaced(f"{name}.url", "give the address of the MCP server that has this mcp_tool")
+        if fault := self.misspelling():
+            raise ValueError(fault)
         return self
 
-    @model_validator(mode="after")
-    def _names_its_parameters(self) -> Self:
-        """A misspelt name would otherwise drop a field from the body, or switch a condition off, unnoticed."""
+    def misspelling(self) -> str | None:
+        """A misspelt name would drop a field from the body, or switch a condition off, unnoticed."""
         known = (self.parameters or {}).get("properties")
         used = set(self.placeholders)
         used |= {
@@ -150,8 +187,8 @@ class Tool(Endpoint):
         }
         used |= templating.names_in([kind for path, kind in self.display.items() if "." not in path])
         if known and (unknown := sorted(used - set(known))):
-            raise ValueError(f"it uses '{unknown[0]}', which is not among its parameters. {suggest(unknown[0], known)}")
-        return self
+            return f"it uses '{unknown[0]}', which is not among its parameters. {suggest(unknown[0], known)}"
+        return None
 
     @field_validator("failed_when")
     @classmethod
@@ -161,7 +198,8 @@ class Tool(Endpoint):
             raise ValueError(fault)
         return conditions
 
-    def check_performer(self) -> None:
+    def check_address(self) -> None:
+        """Only a tool that the workflow performs has none."""
         if self.performed_by == "stopline" and not self.url:
             raise misplaced("url", MISSING)
         if self.performed_by == "stopline" and "report_within" in self.given():
@@ -172,11 +210,6 @@ class Tool(Endpoint):
     def check_is_action(self) -> None:
         if extra := [name for name in self.given() if name in Tool.model_fields and name not in _OF_AN_ACTION]:
             raise misplaced(extra[0], "the workflow performs this action itself, so this does not apply. Leave it out")
-
-    def given(self) -> list[str]:
-        """The fields that were set to something other than their default."""
-        known = type(self).model_fields
-        return [name for name in sorted(self.model_fields_set) if getattr(self, name) != known[name].default]
 
     @property
     def placeholders(self) -> list[str]:
@@ -192,18 +225,23 @@ class Tool(Endpoint):
         """What tells an inline tool from another of its name, whichever credential it carries."""
         parts = urlsplit(self.url)
         query = [pair for pair in parts.query.split("&") if not redact.names_a_credential(pair.partition("=")[0])]
-        return jsontext.digest(self.method, redact.origin(self.url), parts.path, query, self.body)
+        return jsontext.digest(self.mcp_tool or self.method, redact.origin(self.url), parts.path, query, self.body)
 
     def undoing(self) -> "Tool | None":
         """The tool that takes a call of this one back. Asking for an undo is its approval."""
         return self._beside(self.undo, dict(self.undo)) if self.undo else None
 
     def probing(self) -> "Tool | None":
-        return self._beside(self.verify, {**dict(self.verify), "method": "GET"}) if self.verify else None
+        if (verify := self.verify) is None:
+            return None
+        return self._beside(
+            verify, dict(verify) | ({"body": verify.body or {}} if verify.mcp_tool else {"method": "GET"})
+        )
 
-    def _beside(self, other: Endpoint | Verify, fields: Json) -> "Tool":
+    def _beside(self, other: Destination, fields: Json) -> "Tool":
+        fields["url"] = other.url or self.url
         # Credentials follow to the same server, and to no other.
-        same_server = redact.origin(other.url) == redact.origin(self.url)
+        same_server = redact.origin(fields["url"]) == redact.origin(self.url)
         inherited: Json = {"headers": self.headers | other.headers, "auth": self.auth} if same_server else {}
         kept: Json = {name: getattr(self, name) for name in ("timeout", "retry_for", "rate_limit", "display")} | {
             "approval": NEVER
@@ -237,4 +275,4 @@ class Tool(Endpoint):
                 placed = templating.names_in([self.url, self.headers])
                 body = {} if follow_up else {name: value for name, value in arguments.items() if name not in placed}
             url, body = encoding.with_query(url, body, in_url), None
-        return Call(self.method, url, headers, body, self.format, self.lists)
+        return Call(self.method, url, headers, body, self.format, self.lists, mcp_tool=self.mcp_tool)

@@ -10,6 +10,7 @@ from flask import Flask, Response, render_template, request
 from werkzeug.exceptions import HTTPException, MethodNotAllowed, NotFound
 
 import webhooks.api.approvals
+import webhooks.api.definitions
 import webhooks.api.erasing
 import webhooks.api.reports
 import webhooks.api.runs

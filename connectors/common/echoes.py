@@ -39,7 +39,7 @@ def secrets_in(url: str, headers: Mapping[str, str]) -> list[str]:
         names_a_record = _ID_NAME.search(before.removesuffix("s")) or (has_login and re.fullmatch(r"[\w-]+s", before))
         if redact.looks_random(segment) and (not names_a_record or _OPENS_DOORS.search(before)):
             found.append(f"/{unquote(segment)}")
-    return [*found, redact.hook_secret(parts.path)]
+    return [*found, redact.hook_secret(parts.path), redact.token_in(parts.path)]
 
 
 def credentials_in_url(url: str) -> list[str]:
@@ -47,7 +47,7 @@ def credentials_in_url(url: str) -> list[str]:
     parts = urlsplit(url)
     pairs = (pair.partition("=") for pair in parts.query.split("&"))
     found = [value for name, _, value in pairs if redact.names_a_credential(name) and "{{" not in value]
-    return [*filter(None, [*found, parts.password])]
+    return [*filter(None, [*found, parts.password, redact.token_in(parts.path)])]
 
 
 def secrets_in_template(body: Any) -> list[str]:

@@ -17,6 +17,8 @@ _CREDENTIAL_NAME = re.compile(
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w:.=+~%-]{20,}|(?=.*[a-z])(?=.*[A-Z])[a-zA-Z]{20,}")
 # Zapier's and Slack's hooks are secret from here on, however short or plain they look.
 _HOOK = re.compile(r"/hooks/(?:catch|standard|callback)/(.+)|/services/T\w+/B\w+/(.+)")
+# So is the token in the address of Make's and Zapier's MCP servers.
+_MCP_TOKEN = re.compile(r"/mcp/(?:(?:api/v1/)?u|s|server/[^/]+/t)/(([^/]+).*)")
 
 
 def names_a_secret(name: str) -> bool:
@@ -38,8 +40,12 @@ def looks_random(text: str) -> bool:
 
 
 def hook_secret(path: str) -> str:
-    hook = _HOOK.search(path)
+    hook = _HOOK.search(path) or _MCP_TOKEN.search(path)
     return hook[1] or hook[2] if hook else ""
+
+
+def token_in(path: str) -> str:
+    return found[2] if (found := _MCP_TOKEN.search(path)) else ""
 
 
 def shown_url(url: str) -> str:

@@ -27,6 +27,8 @@ from connectors.http.guard import Blocked, Guard, operator_guard
 from connectors.http.proxy import Proxy, ProxyFault, TunnelRefused, is_own_page
 from connectors.http.wire import Head, head_of
 
+# Is given a reply's headers and each piece of its body as it comes, and says whether it has heard enough.
+Listener = Callable[[dict[str, str], bytes], bool]
 _CONNECT_TIMEOUT = 10
 _FAULTS = (OSError, http.client.HTTPException, HTTPError, ValueError)
 
@@ -47,6 +49,7 @@ def send(
     *,
     may_send: Callable[[], bool] = lambda: True,
     give_up: Callable[[], bool] = lambda: False,
+    listen: Listener | None = None,
 ) -> Reply:
     """`may_send` is asked between connecting and the first byte; `give_up`, again and again while waiting."""
     try:
@@ -80,7 +83,7 @@ def send(
             late = watch.expired or time.monotonic() >= watch.deadline
             silence = f"no answer came within {spoken_span(request.timeout)}"
             return Reply(sent=True, error=silence if late else "the connection broke before an answer came")
-        reply = _read(response, request.max_reply, watch)
+        reply = _read(response, request.max_reply, watch, listen)
         if proxy and is_own_page(response.status, reply.headers):
             page = f"a proxy answered in place of {host} (HTTP {response.status})"
             return Reply(sent=True, error=f"{page}. Ask whoever runs the one in proxy_url")
@@ -159,19 +162,22 @@ def _tunnel(proxy: Proxy, guard: Guard, targets: list[str], head: Head, watch: W
     raise refusals[0]
 
 
-def _read(response: HTTPResponse, cap: int, watch: Watch) -> Reply:
+def _read(response: HTTPResponse, cap: int, watch: Watch, listen: Listener | None) -> Reply:
     content, truncated = bytearray(), False
+    headers = {name.lower(): value for name, value in response.headers.items()}
     with closing(response):
         try:
             while len(content) <= cap and (chunk := response.read1(65536, decode_content=True)):
                 content += chunk
+                if listen and listen(headers, chunk):
+                    break
         except _FAULTS:
             truncated = True
     truncated = truncated or watch.expired or len(content) > cap
     return Reply(
         sent=True,
         status=response.status,
-        headers={name.lower(): value for name, value in response.headers.items()},
+        headers=headers,
         text=charsets.decode(bytes(content[:cap]), response.headers.get("content-type", ""), truncated=truncated),
         truncated=truncated,
     )

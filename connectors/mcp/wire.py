@@ -9,6 +9,7 @@ from connectors.common.jsontext import Json
 
 MODERN = "2026-07-28"  # each request stands alone, and says in its `_meta` what it speaks
 HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")  # these begin with `initialize`. The newest first
+OLDEST = "2024-11-05"  # older than this transport, yet some servers name it there. Its tools are called the same way
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"

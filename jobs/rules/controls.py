@@ -134,7 +134,9 @@ def forget(workspace: str, by: str, world: World) -> None:
 
 
 def is_held(run: Run, effect: Effect | None, world: World) -> bool:
-    """Whether a pause holds this effect or, given None, the run's steps."""
+    """Whether a pause, or a change to its MCP tool, holds this effect or, given None, the run's steps."""
+    if effect and world.setup.awaits_acceptance(run, effect):
+        return True
     return any(
         pause.workspace in (None, run.spec.workspace)
         and pause.key in (None, run.spec.key_name)

@@ -10,13 +10,14 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from approval.conditions import FROM_FILE
 from connectors.channels.settings import EmailSettings, SlackSettings
 from connectors.common import echoes, jsontext
+from connectors.mcp.definitions import Pin
 from connectors.providers.settings import ProviderSettings
 from jobs.settings.keys import StoredKey
 from jobs.settings.model import Approvers, FileSettings, Profile, WorkspaceSettings, Zone
 from jobs.tools import Tool
 from jobs.vault import SetupChanged, Vault
 
-Section = Literal["tools", "keys", "providers", "workspaces", "approvers", "email", "slack", "timezone"]
+Section = Literal["tools", "keys", "providers", "workspaces", "approvers", "email", "slack", "timezone", "pins"]
 NAMED: tuple[Section, ...] = ("tools", "keys", "providers", "workspaces")
 SINGLE: tuple[Section, ...] = ("approvers", "email", "slack", "timezone")
 _TYPES: dict[Section, Any] = {
@@ -28,6 +29,7 @@ _TYPES: dict[Section, Any] = {
     "email": EmailSettings,
     "slack": SlackSettings,
     "timezone": Zone,
+    "pins": Pin,  # Stopline keeps these itself, also for the tools of the file
 }
 
 

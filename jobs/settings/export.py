@@ -30,7 +30,7 @@ _Dumper.add_representer(Spelled, _as_spelled)
 def as_yaml(stored: Mapping[Address, Entry]) -> str:
     document: Json = {}
     for address, entry in sorted(stored.items(), key=lambda pair: pair[0]):
-        if entry.fault:
+        if entry.fault or address.section == "pins":
             continue
         workspace, section, name = address
         value = _without_secrets(address, plain(entry.value))

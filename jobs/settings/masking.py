@@ -47,8 +47,10 @@ def restored(given: Any, old: Any, secrets: Iterable[str] = (), *, same_path: bo
     moved = not now.get(("base_url",)) and now.get(("api",), "responses") != before.get(("api",), "responses")
     for place in kept:
         within = place[:1] if place[0] in ("verify", "undo") else ()
-        for server in ((*within, name) for name in _SERVERS):
-            if moved or _reach(before.get(server), same_path) != _reach(now.get(server), same_path):
+        for name in _SERVERS:
+            # An undo or a probe with no address has that of its tool.
+            old_url, url = (leaves.get((*within, name)) or leaves.get((name,)) for leaves in (before, now))
+            if moved or _reach(old_url, same_path) != _reach(url, same_path):
                 remedy = "the address has changed, and a credential never follows to another. Enter it again."
                 raise invalid(_dotted(place), remedy, _AGAIN)
     return whole

@@ -11,7 +11,7 @@ from approval.channels.registry import Channels
 from connectors.channels.settings import ChannelSettings, SlackSettings
 from connectors.http.signing import Signer
 from jobs.config import DEFAULT_LIMITS, Grant, Setup, Workspace
-from jobs.settings import entries
+from jobs.settings import entries, pins
 from jobs.settings.entries import Address, Entry, Section
 from jobs.settings.keys import ApiKey, hash_of
 from jobs.settings.model import FileSettings, Profile
@@ -39,7 +39,8 @@ class SettingsSnapshot:
     @property
     def dormant(self) -> list[str]:
         unread = {address.workspace for address in self.stored if address.section == "workspaces"}
-        return sorted({address.workspace for address in self.stored} - unread - self.spaces.keys())
+        chosen = {address.workspace for address in self.stored if address.section != "pins"}
+        return sorted(chosen - unread - self.spaces.keys())
 
     def faults(self, workspace: str | None) -> list[str]:
         """For one workspace's admin or, given None, the server's."""
@@ -48,12 +49,19 @@ class SettingsSnapshot:
             if entry.fault and workspace in (None, address.workspace):
                 within = f" of {address.workspace}" if address.workspace and not workspace else ""
                 found.append(f"The setting {address.path}{within} is not in effect: {entry.fault}.")
+        for space in (self.setup.home, *self.setup.workspaces.values()):
+            within = f" of {space.name}" if space.name and not workspace else ""
+            found += [
+                f"The MCP server of {name}{within} has changed that tool, so nothing is sent through it. Look at the "
+                "change under Settings, Tools, and accept it there."
+                for name in (space.changed_tools if workspace in (None, space.name) else [])
+            ]
         for name in [] if workspace else self.dormant:
             found.append(
                 f"The workspace {name} is no longer in the file, so what was stored for it is not in effect. Put it "
                 f"back, or remove that too: DELETE /v1/settings/workspaces/{name}."
             )
-        return found if len(found) <= 5 else [*found[:4], f"So are {len(found) - 4} more settings."]
+        return found if len(found) <= 5 else [*found[:4], f"{len(found) - 4} more settings need a look."]
 
 
 def build(
@@ -131,9 +139,12 @@ def _workspace(
     channels = ChannelSettings.model_construct(email=email, slack=slack, webhook_approvers=hooks)
     derived, given = vault.signer(name), profile if name else file
     credentials = [credential for entry in own.values() for credential in entry.credentials]
+    tools = named("tools")
+    pinned = {tool: pin for tool, pin in named("pins").items() if tool in tools and pins.is_of(pin, tools[tool])}
     return Workspace(
         name=name,
-        tools=named("tools"),
+        tools=tools | {tool: pins.described(tools[tool], pin.definition) for tool, pin in pinned.items()},
+        pins=pinned,
         approvers=one("approvers") or [],
         channels=Channels(channels),
         providers=named("providers"),

@@ -39,7 +39,8 @@ class HostLimits:
     def take(self, lease: Lease, line: str) -> bool:
         """A lease has one slot at most, so this may give up the one that it had."""
         held, since = self._held.get(lease, ("", 0))
-        if held == line and (line not in self._waited_for or time.monotonic() - since < _LONGEST_TURN):
+        in_turn = lease.keeps_slot or line not in self._waited_for or time.monotonic() - since < _LONGEST_TURN
+        if held == line and in_turn:
             return True
         self.free(lease)
         return self._reserve(lease, line)

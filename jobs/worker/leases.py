@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from jobs.model import SETTLED, Lane
 from jobs.store.store import Store
+from jobs.worker.transports.base import Transport
 from jobs.worker.vitals import Vitals
 
 _TICK = 0.25
@@ -24,6 +25,13 @@ class Lease:
     owner: str = field(default_factory=lambda: secrets.token_hex(6))
     renewed_at: float = 0.0  # on the monotonic clock, taken before the store was asked
     run_stopped: bool = False
+    transport: Transport | None = None  # one that has been described, kept for the run's next sends
+    keeps_slot: bool = False  # at its host. A run that gave it up after each handshake might never get to send
+
+    def hang_up(self) -> None:
+        if transport := self.transport:
+            self.transport = None
+            transport.close()
 
     def trusted(self) -> bool:
         return time.monotonic() - self.renewed_at < _TRUSTED_FOR

@@ -142,6 +142,8 @@ class MessageLane:
         return digest.render(waiting[:_DIGEST_LINES], total, url, until)
 
     def _news(self, run: Run, message: Message, now: float, setup: Setup) -> Request | Notice:
+        if message.kind == "notice" and message.status == "paused":
+            return notices.of_changed_tool(run, setup)
         if message.kind == "notice" and (message.effect_id is None or message.to in setup.of(run).approvers):
             return notices.of_trouble(run, run.effect(message.effect_id or ""), setup)
         effect = run.known_effect(message.effect_id)

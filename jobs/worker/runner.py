@@ -48,7 +48,7 @@ class Runner:
         self.vitals = Vitals()
         self.host_limits = HostLimits(per_host, store, self._advance, self.draining)
         self._keeper = Keeper(store, self.vitals)
-        self._work = WorkLane(outside)
+        self._work = WorkLane(outside, store)
         self._messages = MessageLane(outside, store, links)
 
     def advance(self, run_id: str, lane: Lane) -> None:
@@ -67,6 +67,9 @@ class Runner:
         finally:
             self._keeper.drop(lease)
             self.host_limits.free(lease)
+            if lease.transport:
+                with rq_worker.waiting_on_peer():
+                    lease.hang_up()
 
     def _carry(self, lease: Lease) -> None:
         lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner)
@@ -121,7 +124,10 @@ class Runner:
         tried: set[str] = set()
         lines: list[str] = []
         while not self.draining.is_set():
-            errands = self._work.errands(run, world) if lane == "work" else self._messages.errands(run, lane, world)
+            if lane == "work":
+                errands = self._work.errands(run, lease, world)
+            else:
+                errands = self._messages.errands(run, lane, world)
             if (errand := next((e for e in errands if e.name not in tried and line_of(e) not in lines), None)) is None:
                 break
             if not self.host_limits.take(lease, line := line_of(errand)):

@@ -1,31 +1,36 @@
 """The errands of a run's work: sends, probes, and calls to the model provider."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from functools import partial
 
 from connectors.common import echoes, jsontext
-from connectors.http.answers import meaning_of
-from connectors.http.exchange import Outbound, Reply
+from connectors.http.exchange import Reply
 from jobs.config import Setup
 from jobs.encoding import Call
 from jobs.model import Effect, Run
-from jobs.rules.effects import claims, gate, outcomes, outgoing, probes, verdicts
+from jobs.rules.effects import claims, gate, outcomes, outgoing, probes
+from jobs.rules.messages import outbox
 from jobs.rules.runs import schedule
 from jobs.rules.world import World
+from jobs.store import pins
+from jobs.store.store import Store
 from jobs.tools import Tool
 from jobs.worker.actions import Act, Errand, Finish
 from jobs.worker.leases import Lease
 from jobs.worker.model_steps import ModelSteps
 from jobs.worker.outside import Outside
+from jobs.worker.transports.base import Courier, Transport
+from jobs.worker.transports.http import Http
+from jobs.worker.transports.mcp import Mcp
 
 
 class WorkLane:
-    def __init__(self, outside: Outside) -> None:
+    def __init__(self, outside: Outside, store: Store) -> None:
         self._outside = outside
+        self._store = store
         self._model = ModelSteps(outside)
 
-    def errands(self, run: Run, world: World) -> Iterator[Errand]:
+    def errands(self, run: Run, lease: Lease, world: World) -> Iterator[Errand]:
         """Those that are due, the most pressing first."""
         for work in schedule.work(run, world):
             if work.at > world.now:
@@ -33,75 +38,87 @@ class WorkLane:
             if work.kind == "offer":
                 yield Errand(work.name, "workflow", partial(claims.offer_in_turn, run, world))
             elif effect := work.effect:
-                begin = self._send if work.kind == "send" else self._probe
+                begin = partial(self._send, lease) if work.kind == "send" else self._probe
                 yield Errand(
                     work.name, f"tool {world.setup.address(run, effect).netloc}", partial(begin, run, effect, world)
                 )
             else:
                 yield self._model.errand(work.kind, run, world)
 
-    def _send(self, run: Run, effect: Effect, world: World) -> Act | None:
+    def _send(self, lease: Lease, run: Run, effect: Effect, world: World) -> Act | None:
+        tool = (setup := world.setup).tool(run, effect)
+        transport = self._transport(run, effect, tool, setup)
+        transport = lease.transport if lease.transport and lease.transport == transport else transport
+        if not (transport.is_ready and _is_as_pinned(run, effect, transport, setup)):
+            return partial(self._describe, run, effect, transport, setup)
         if not gate.open_for(run, effect, world):
             return None
-        call = outgoing.call_of(run, effect, setup := world.setup)
-        tool, number = setup.tool(run, effect), len(effect.attempts)
-        request = _signed(run, effect, tool, call, world)
+        call, number = outgoing.call_of(run, effect, setup), len(effect.attempts)
         after_doubt = any(attempt.outcome == "unknown" and not attempt.cleared for attempt in effect.attempts)
 
         def act(lease: Lease) -> Finish:
-            reply = self._exchange(run, effect, request, setup, lease.trusted)
-            result = verdicts.judge(
-                tool, reply, _secrets(run, effect, tool, call, request, reply, setup), after_doubt=after_doubt
-            )
+            lease.keeps_slot = False
+            reply = transport.send(call, effect.id, lease.trusted)
+            result = transport.judge(reply, _secrets(run, effect, call, reply, transport), after_doubt=after_doubt)
             return lambda run, world: outcomes.record(run, run.known_effect(effect.id), number, result, tool, world)
 
         return act
+
+    def _describe(self, run: Run, effect: Effect, transport: Transport, setup: Setup, lease: Lease) -> Finish:
+        """An errand of its own, before the gate. So its failure, or its worker's death, leaves nothing in doubt."""
+        if lease.transport is not transport:
+            lease.hang_up()
+        lease.transport, failure = transport, transport.describe()
+        lease.keeps_slot, held = failure is None, list[str]()
+        if transport.definition and not _is_as_pinned(run, effect, transport, setup):
+            held = self._store.change(partial(pins.observe, setup.of(run), {effect.tool: transport.definition}))
+
+        def finish(run: Run, world: World) -> None:
+            if failure:
+                outcomes.unreached(run, run.known_effect(effect.id), failure, transport.courier.tool, world)
+            elif held:
+                outbox.tell_of_change(run, world)
+
+        return finish
 
     def _probe(self, run: Run, effect: Effect, world: World) -> Act | None:
         if (prepared := probes.prepare(run, effect, world)) is None:
             return None
         probe, call = prepared
-        request, setup = _signed(run, effect, probe, call, world, keyed=False), world.setup
+        transport = self._transport(run, effect, probe, world.setup)
 
         def act(lease: Lease) -> Finish:
-            reply = self._exchange(run, effect, request, setup, lambda: True)
-            result = verdicts.judge(probe, reply, _secrets(run, effect, probe, call, request, reply, setup))
+            if (result := transport.describe()) is None:
+                reply = transport.send(call, effect.id, lambda: True, keyed=False)
+                result = transport.judge(reply, _secrets(run, effect, call, reply, transport))
+            transport.close()
             return lambda run, world: probes.record(run, run.known_effect(effect.id), probe, result, world)
 
         return act
 
-    def _exchange(
-        self, run: Run, effect: Effect, request: Outbound, setup: Setup, may_send: Callable[[], bool]
-    ) -> Reply:
+    def _transport(self, run: Run, effect: Effect, tool: Tool, setup: Setup) -> Transport:
         guard = self._outside.guard(setup, run.spec.loopback, confined=setup.is_send_confined(run, effect))
-        reply = self._outside.send(request, guard=guard, may_send=may_send)
-        if meaning_of(reply) != "done_elsewhere":
-            return reply
-        fetched = self._outside.send(Outbound("GET", reply.headers["location"], timeout=request.timeout), guard=guard)
-        if fetched.ok:
-            return replace(fetched, fetched=True)
-        return replace(reply, text="", error=fetched.error or f"HTTP {fetched.status}")
+        space, claims = setup.of(run), {"sub": run.id, "tool": effect.tool, "key": run.spec.key_name}
+        courier = Courier(
+            tool, guard, space.signer, space.secrets, claims, self._outside.send, self._store.connection.now
+        )
+        return Mcp(courier) if tool.mcp_tool else Http(courier)
 
 
-def _signed(run: Run, effect: Effect, tool: Tool, call: Call, world: World, *, keyed: bool = True) -> Outbound:
-    request, signer = call.outbound(tool.timeout), world.setup.of(run).signer
-    headers = {"Idempotency-Key": effect.id} if keyed else {}
-    headers |= request.headers | signer.headers(effect.id, world.now, request.body) | {"Stopline-Run": run.id}
-    if tool.auth == "jwt":
-        claims = {"jti": effect.id, "sub": run.id, "tool": effect.tool, "key": run.spec.key_name}
-        headers["Authorization"] = f"Bearer {signer.token(world.now, claims)}"
-    return replace(request, headers=headers)
+def _is_as_pinned(run: Run, effect: Effect, transport: Transport, setup: Setup) -> bool:
+    """Only a configured tool has a pin. An inline one, and an undo, show no model what their server says."""
+    if transport.definition is None or effect.inline is not None or effect.undoes:
+        return True
+    pin = setup.of(run).pins.get(effect.tool)
+    return pin is not None and pin.admits(transport.definition, transport.courier.tool.description)
 
 
-def _secrets(
-    run: Run, effect: Effect, tool: Tool, call: Call, request: Outbound, reply: Reply, setup: Setup
-) -> list[str]:
+def _secrets(run: Run, effect: Effect, call: Call, reply: Reply, transport: Transport) -> list[str]:
     """Those of a request. What the model or the caller put into it is theirs to see again."""
     if not reply.text:
         return []
-    given = jsontext.dump([run.id, effect.id, effect.arguments])
+    given, courier = jsontext.dump([run.id, effect.id, effect.arguments]), transport.courier
     # Stopline's own signature does not make the address any less of a secret.
-    signed = {name: value for name, value in request.headers.items() if call.headers.get(name) != value}
-    found = echoes.secrets_in(call.url, call.headers) + echoes.secrets_in("", signed)
-    found += echoes.secrets_in_template(tool.body)
-    return [secret for secret in found if secret.lstrip("/") not in given] + list(setup.of(run).secrets)
+    found = echoes.secrets_in(call.url, call.headers) + courier.signatures
+    found += echoes.secrets_in_template(courier.tool.body)
+    return [secret for secret in found if secret.lstrip("/") not in given] + list(courier.hidden)

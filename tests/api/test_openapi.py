@@ -11,6 +11,7 @@ from schemathesis.specs.openapi.checks import response_schema_conformance, statu
 
 import webhooks.app  # noqa: F401
 from stopline.demo.provider import call, say
+from tests.mcp.server import Server
 from webhooks.api.routing import ROUTES
 
 OPERATIONS = [(route.method, re.sub(r"<(\w+)>", r"{\1}", route.path)) for route in ROUTES]
@@ -19,7 +20,8 @@ OPERATIONS = [(route.method, re.sub(r"<(\w+)>", r"{\1}", route.path)) for route 
 @pytest.fixture(scope="module")
 def config(receiver, provider):
     receiver.inlet(path="/shop")
-    return {"tools": {"refund": {"url": f"{receiver.url}/shop"}}, "provider": provider.settings}
+    tools = {"refund": {"url": f"{receiver.url}/shop"}, "over_mcp": {"url": Server(receiver).url, "mcp_tool": "send_mail"}}
+    return {"tools": tools, "provider": provider.settings}
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +74,7 @@ def test_generated_requests_cause_no_server_error(stopline, document, receiver, 
     monkeypatch.setattr(provider, "decide", lambda request: None)
     operation, run = schemathesis.openapi.from_dict(document)[path][method], stopline.effect(tool="refund")
     real = {
+        "name": "over_mcp" if path.endswith("/definition") else "unknown",
         "run_id": run["id"],
         "effect_id": run["effects"][0]["id"],
         "approval_id": run["effects"][0]["approval"]["id"],

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from approval.votes import Voter
 from connectors.channels.settings import EmailSettings, SlackSettings
+from connectors.mcp.definitions import Pin
 from connectors.providers.settings import ProviderSettings
 from jobs.model import Controls, Run
 from jobs.settings.entries import Stored
@@ -20,7 +21,7 @@ from jobs.tools import Tool
 from webhooks.use_cases.requests import EffectsStart, InlineTool, QuestionStart, RunStart
 
 # The models that these hold are found by themselves.
-STORED = (Run, Controls, Voter, Tool, Stored, StoredKey, Profile, ProviderSettings, EmailSettings, SlackSettings)
+STORED = (Run, Controls, Voter, Tool, Stored, StoredKey, Profile, ProviderSettings, EmailSettings, SlackSettings, Pin)
 STARTS = (EffectsStart, RunStart, QuestionStart, InlineTool)
 
 

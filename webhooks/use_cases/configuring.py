@@ -20,7 +20,7 @@ from jobs.settings.model import tools_fault
 from jobs.settings.snapshot import key_name
 from jobs.store.live_settings import next_version
 from jobs.store.transaction import Transaction
-from webhooks.use_cases import settings_checks, settings_view
+from webhooks.use_cases import definitions, settings_checks, settings_view
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import KeyChange, validated
 from webhooks.use_cases.settings_view import Shown
@@ -29,6 +29,7 @@ NEW = "new"  # the version of a form that adds something
 # The audit has the new values of these, which decide who may do what. Of the other fields it has only the names.
 _AUDITED = (
     "url",
+    "mcp_tool",
     "approval",
     "read_only",
     "scopes",
@@ -86,6 +87,8 @@ def put(caller: Caller, section: Section, name: str, given: Any, form: Form = NO
     now = replace(caller, service=caller.service.up_to_date())
     entry = now.service.settings.entry(address) or Entry(changes[0].value)  # unless it has been removed already
     warnings = [text for change in changes for text in settings_checks.warnings(now, change.address, change.value)]
+    if section == "tools" and name in now.space.tools and now.space.tools[name].mcp_tool:
+        warnings += definitions.warnings(now, name)
     if (
         section == "workspaces"
         and old is None
@@ -110,7 +113,7 @@ def delete(caller: Caller, section: Section, name: str = "", form: Form = NO_FOR
         known = [each.name for each in settings_view.listed(caller, section)]
         raise Problem(404, "setting_not_found", f"There is no {address.path}. {suggest(name, known)}")
     _check_version(old, form)
-    gone = [address]
+    gone = [address, *([address._replace(section="pins")] if section == "tools" else [])]
     if section == "workspaces":
         _require_server(caller, "remove a workspace")
         gone += [other for other in settings.stored if other.workspace == name and other != address]
@@ -255,7 +258,8 @@ def _commit(caller: Caller, changes: list[_Change], form: Form) -> int:
                     form=form.mark and jsontext.digest(form.mark),
                 )
             )
-            world.audit(_event(address, before, after) | {"by": caller.name, "version": world.settings.number + 1})
+            if address.section != "pins":
+                world.audit(_event(address, before, after) | {"by": caller.name, "version": world.settings.number + 1})
             if address.section == "workspaces" and after is None:
                 _close(address.workspace, caller.name, world)
         if written:

@@ -70,7 +70,7 @@ def _examples(tool: Tool) -> Json:
 
 def _written(call: Call) -> str:
     sent = call.outbound(0)
-    lines = [f"{sent.method} {sent.url}", *(f"{name}: {value}" for name, value in sent.headers.items())]
+    lines = [f"{call.verb} {sent.url}", *(f"{name}: {value}" for name, value in sent.headers.items())]
     body = (sent.body or b"").decode(errors="replace")
     if call.body and not isinstance(call.body, str) and body.startswith(("{", "[")):
         body = jsontext.indented(call.body)
@@ -89,7 +89,7 @@ def _question(caller: Caller, name: str, tool: Tool, arguments: Json, call: Call
     now, shown, title = caller.service.store.read.now(), Shown(digest=""), label(name)
     if call:
         body = None if call.body == arguments else call.body
-        shown = Shown(digest="", method=call.method, destination=redact.shown_url(call.url), body=body)
+        shown = Shown(digest="", method=call.verb, destination=redact.shown_url(call.url), body=body)
     approval = Approval(
         id="",
         shown=shown,

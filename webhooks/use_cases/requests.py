@@ -131,7 +131,7 @@ class Step(Tool):
     url: UrlTemplate | None = None  # type: ignore[assignment]
     body: Any = Field(None, description="Fields, or a text that is sent byte for byte.")
 
-    def check_performer(self) -> None:
+    def check_address(self) -> None:
         if self.action and (self.tool or self.url):
             raise misplaced("action", "send only one of `action`, `tool` and `url`")
         if self.action:
@@ -139,7 +139,7 @@ class Step(Tool):
         elif self.url and self.performed_by == "workflow":
             raise misplaced("performed_by", "to perform a step yourself, send its name as `action`, and no `url`")
         elif self.url:
-            super().check_performer()
+            super().check_address()
 
 
 class Timed(Input):

@@ -103,7 +103,7 @@ def check_room(caller: Caller, address: Address) -> None:
 def _reach(value: Any) -> object:
     """All that decides what is done at an address, as opposed to who must agree."""
     if isinstance(value, Tool):
-        return value.url, value.method, value.headers, value.verify, value.undo, entries.hooks_in(value)
+        return value.url, value.mcp_tool, value.method, value.headers, value.verify, value.undo, entries.hooks_in(value)
     return entries.hooks_in(value) if isinstance(value, list) else value
 
 

@@ -11,6 +11,7 @@ from connectors.http.guard import Blocked
 from jobs.model import Target, Waiter
 from jobs.rules.messages import outbox
 from jobs.tools import Tool
+from webhooks.use_cases import definitions
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import Callback
 from webhooks.use_cases.service import Service
@@ -51,6 +52,7 @@ class Targets:
         self._approvers = approvers
         self._inline: list[Tool] = []
         self._checked: set[tuple[str, bool]] = set()
+        self._fetched: set[str] = set()
         self._check_approvers(approvers, "approvers")
 
     def sealed(self) -> list[str]:
@@ -67,7 +69,20 @@ class Targets:
         if tools[name].performed_by == "workflow" and not alone:
             raise not_alone(field)
         self._check(tools[name], field, confined=space.confines(f"tools.{name}"))
+        if name not in self._fetched:
+            self._fetched.add(name)
+            definitions.pin_new(self._caller, [name])
         return Target(tool=name), tools[name]
+
+    def for_a_model(self, name: str, field: str) -> Target:
+        target, tool = self.named(name, field)
+        if tool.mcp_tool and tool.parameters is None and name not in self._caller.space.pins:
+            detail = (
+                f"{field}: the MCP server of {name} has not yet said what that tool takes, so no model can use it. "
+                "See why in the console, under Settings, Tools. Then send this again."
+            )
+            raise Problem(503, "tool_not_described", detail, field=field, retry_after=20)
+        return target
 
     def inline(self, fields: dict[str, Any], name: str | None, field: str) -> tuple[Target, Tool]:
         """`fields` have been validated, and may hold more than a tool's."""

@@ -7,7 +7,7 @@ from connectors.common.inputs import Input
 from connectors.common.jsontext import Json
 from jobs.model import Run
 from jobs.tools import Tool
-from webhooks.use_cases import browsing, idempotency, starting
+from webhooks.use_cases import browsing, definitions, idempotency, starting
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import EffectsStart, Subject, validated
 from webhooks.use_cases.start_specs.effects import effects
@@ -23,8 +23,12 @@ class Occasion(Input):
 
 
 def offered(caller: Caller) -> dict[str, Tool]:
+    """Not one on an MCP server that has yet to say what it takes: a model could only guess."""
     caller.require("start")
-    return {name: tool for name, tool in caller.space.tools.items() if is_offered(caller, name)}
+    space = caller.space
+    definitions.pin_new(caller, names := [name for name in space.tools if is_offered(caller, name)])
+    tools = {name: space.tools[name] for name in names}
+    return {name: tool for name, tool in tools.items() if not tool.mcp_tool or tool.parameters or name in space.pins}
 
 
 def is_offered(caller: Caller, name: str) -> bool:

@@ -1,7 +1,7 @@
 """What an attempt's outcome, or its silence, does to an effect."""
 
 from connectors.common import jsontext
-from jobs.model import Effect, Run, run_id_of
+from jobs.model import Attempt, Effect, Run, run_id_of
 from jobs.rules import budgets, ledger, lifecycle
 from jobs.rules.effects import gate, result_checks
 from jobs.rules.effects.verdicts import Result
@@ -39,6 +39,14 @@ def record(run: Run, effect: Effect, number: int, result: Result, tool: Tool | N
             ledger.move(run, effect, "failed", world, result.detail, "effect_failed")
         else:
             ledger.move(run, effect, "planned", world, result.detail)
+
+
+def unreached(run: Run, effect: Effect, result: Result, tool: Tool, world: World) -> None:
+    """What must come before its request failed. That counts as a try, and provably sent nothing."""
+    if effect.state == "ready" and not run.stop:
+        effect.attempts = [*effect.attempts, Attempt(at=world.now, outcome=result.outcome)]
+        effect.throttled, effect.retry_until = False, effect.retry_until or world.now + tool.retry_for
+        _retry_or_give_up(run, effect, result, world)
 
 
 def keep_reply(run: Run, effect: Effect, result: Result, world: World) -> None:
@@ -84,7 +92,11 @@ def _retry_or_give_up(run: Run, effect: Effect, result: Result, world: World) ->
     status = result.response and result.response.status
     if harmless and in_time:
         effect.not_before = again_at
-        ledger.move(run, effect, "ready", world, result.detail, status=status)
+        if effect.state == "ready":
+            effect.detail = result.detail
+            run.log("effect.ready", effect_id=effect.id, tool=effect.tool, detail=result.detail)
+        else:
+            ledger.move(run, effect, "ready", world, result.detail, status=status)
     elif result.outcome == "unknown" and not effect.read_only:
         ledger.move(run, effect, "unknown", world, result.detail, status=status)
     else:

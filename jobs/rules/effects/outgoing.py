@@ -50,7 +50,7 @@ def shown(run: Run, effect: Effect, setup: Setup, *, with_headers: bool = False)
     named = {name.lower(): value for name, value in headers.items()}
     whole = redact.scrub([call.url, call.body, named], setup.of(run).credentials)
     writing = [call.format, call.lists, call.text]
-    digest = jsontext.exact_digest(call.method, redact.origin(call.url), whole, writing, effect.arguments)
+    digest = jsontext.exact_digest(call.verb, redact.origin(call.url), whole, writing, effect.arguments)
     if (of := effect.undoes) and of.true_reply:  # its address may hold a secret from the reply
         with suppress(Unfillable):
             call = setup.tool(run, effect).call(effect.arguments, of.effect_id, of.response, follow_up=True)
@@ -59,7 +59,7 @@ def shown(run: Run, effect: Effect, setup: Setup, *, with_headers: bool = False)
     return timed(
         digest,
         run.time_of(effect),
-        method=call.method,
+        method=call.verb,
         destination=redact.scrub(redact.shown_url(call.url), setup.of(run).secrets),
         body=None if call.body == effect.arguments else redact.scrub(call.body, hidden),
         headers=redact.shown_headers(redact.scrub(headers, setup.of(run).secrets)) if with_headers else {},

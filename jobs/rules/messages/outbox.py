@@ -71,6 +71,11 @@ def announce(run: Run, world: World) -> None:
             _notify(run, lead.id, _who_agreed(lead.approval), world)
 
 
+def tell_of_change(run: Run, world: World) -> None:
+    """This run was the first to find that an MCP server has changed its tool. Those that follow tell nobody."""
+    _notify(run, None, [], world, "paused")
+
+
 def tidy(run: Run, world: World) -> None:
     """Bring the messages in line with the run: drop questions that are closed, refresh Slack, assign `proceed`."""
     unclaimed = [effect for effect in run.effects[:1] if effect.cause == "claim_expired"]
@@ -171,7 +176,9 @@ def _who_agreed(approval: Approval) -> list[str]:
     return [n for n in approval.approvers if n in approval.agreed or (in_slack and kind_of(n) == "slack_channel")]
 
 
-def _notify(run: Run, effect_id: str | None, voters: list[str], world: World) -> None:
+def _notify(run: Run, effect_id: str | None, voters: list[str], world: World, status: Status | None = None) -> None:
     space = world.setup.of(run)
     for approver in space.channels.reachable(list(dict.fromkeys(space.approvers + voters))):
-        run.messages.append(Message(kind="notice", to=approver, effect_id=effect_id, queued_at=world.now))
+        run.messages.append(
+            Message(kind="notice", to=approver, effect_id=effect_id, status=status, queued_at=world.now)
+        )

@@ -18,6 +18,14 @@ def of_trouble(run: Run, failed: Effect | None, setup: Setup) -> Notice:
     return _notice("effect.failed", _heading(failed), text, run, setup)
 
 
+def of_changed_tool(run: Run, setup: Setup) -> Notice:
+    text = (
+        "An MCP server has changed what it says one of its tools is. This run, and every other that uses that tool, "
+        "waits until an admin has looked at the change and accepted it, in the console under Settings, Tools."
+    )
+    return _notice("tool.changed", "A tool has changed", text, run, setup)
+
+
 def of_failure(question: Question, failed: Effect, url: str) -> Notice:
     """For someone who approved it, and has no business with the rest of the run."""
     text = f"You approved this, but it did not go through: {failed.detail}."

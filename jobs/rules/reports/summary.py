@@ -9,6 +9,7 @@ from itertools import islice
 from approval.fields import leaves
 from approval.policy import quorum_fault
 from connectors.common.text import counted, sentence, spoken_time
+from connectors.mcp.answers import filled_in
 from jobs.config import Setup
 from jobs.model import Effect, Run, Stop, StopReason
 from jobs.rules import indexes, ledger, lifecycle
@@ -20,6 +21,7 @@ _UNCLAIMED = (
     "It may go, and waits for a workflow to claim it. If none is waiting any more, trigger the workflow again for the "
     "same event."
 )
+_LOOKED_AT = 20  # of a long run's replies
 _WAS_IN_DOUBT = "It stopped because a request was in doubt."
 _RESTORED = "This is what a backup knew: the run may have been resumed or retried after that was taken."
 _NOT_HEARD = {
@@ -101,6 +103,9 @@ def warnings(run: Run, setup: Setup) -> list[str]:
         found += _misspelt_in_display(run, effect)
         if effect.approval and (fault := quorum_fault(effect.approval.quorum, approvers)):
             found.append(f"It cannot be approved as the settings stand: {fault}.")
+    for effect in run.writes("applied")[:_LOOKED_AT]:
+        if names := filled_in(effect.response and effect.response.body):
+            found.append(f"Zapier's own model filled in {', '.join(names)} for {effect.tool}. No approver saw that.")
     for message in run.messages:
         if indexes.is_troubled(message):
             what = "The callback" if message.kind == "callback" else f"The message to {message.to}"
@@ -139,6 +144,8 @@ def _progress(run: Run, setup: Setup, zone: tzinfo) -> str:
         return (
             f"It is scheduled for {spoken_time(run.send_at, setup.zone_of(run), weekday=True)}, and can be cancelled."
         )
+    if run.status == "paused" and (held := run.first("ready")) and setup.awaits_acceptance(run, held):
+        return f"The MCP server of {held.tool} has changed that tool. It carries on once an admin accepts the change."
     if run.status == "paused":
         return "It is paused, and carries on when the pause is lifted."
     if run.is_action and run.having("sending"):

@@ -65,7 +65,7 @@ def _tools(entries: list[Any], targets: Targets, configured: Container[str]) -> 
         if isinstance(entry, dict) and "action" in entry:
             raise not_alone(field)
         if isinstance(entry, str):
-            target = targets.named(entry, "tools")[0]
+            target = targets.for_a_model(entry, "tools")
         elif isinstance(entry, dict) and (kind := entry.get("type", "function")) != "function":
             if kind not in _HOSTED:
                 remedy = (
@@ -81,6 +81,11 @@ def _tools(entries: list[Any], targets: Targets, configured: Container[str]) -> 
             inline = validated(InlineTool, entry, field)
             if not inline.name:
                 raise invalid(f"{field}.name", "give the tool a name for the model to call it by.")
+            if inline.mcp_tool and inline.parameters is None:
+                remedy = (
+                    "only a configured tool's are fetched from its MCP server. Give them, or add the tool in Settings."
+                )
+                raise invalid(f"{field}.parameters", remedy)
             target = targets.inline(dict(inline), inline.name, f"{field}.url")[0]
         if tools.setdefault(target.tool, target) != target:
             raise invalid(field, f"two different tools are named {target.tool}. Rename one.")

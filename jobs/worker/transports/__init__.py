@@ -1,0 +1,1 @@
+"""The ways in which a tool is called. Each is one `Transport`."""
