@@ -17,6 +17,7 @@ const CALLED: Record<string, string[]> = {
 	idempotency_scope: KEY,
 	url: ['URL', PER_ROW],
 	dedupe_key: ['Once Per', PER_ROW],
+	subject: ['About Whom'],
 	send_at: ['Send At'],
 	timezone: ['Time Zone'],
 };

@@ -14,6 +14,7 @@ const CALLED = {
     idempotency_scope: KEY,
     url: ['URL', PER_ROW],
     dedupe_key: ['Once Per', PER_ROW],
+    subject: ['About Whom'],
     send_at: ['Send At'],
     timezone: ['Time Zone'],
 };

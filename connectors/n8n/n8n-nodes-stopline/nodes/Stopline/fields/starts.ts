@@ -264,6 +264,14 @@ export const startFields: INodeProperties[] = [
 		displayOptions: only('gate', REVIEW, ...STARTS),
 		options: [
 			{
+				displayName: 'About Whom',
+				name: 'subject',
+				type: 'string',
+				default: '',
+				placeholder: 'e.g. customer-1037',
+				description: 'Everything about one person can then be found and erased together',
+			},
+			{
 				displayName: 'Always Ask',
 				name: 'alwaysAsk',
 				type: 'boolean',

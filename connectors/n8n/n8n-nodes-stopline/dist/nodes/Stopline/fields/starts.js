@@ -261,6 +261,14 @@ exports.startFields = [
         displayOptions: (0, shared_1.only)('gate', shared_1.REVIEW, ...shared_1.STARTS),
         options: [
             {
+                displayName: 'About Whom',
+                name: 'subject',
+                type: 'string',
+                default: '',
+                placeholder: 'e.g. customer-1037',
+                description: 'Everything about one person can then be found and erased together',
+            },
+            {
                 displayName: 'Always Ask',
                 name: 'alwaysAsk',
                 type: 'boolean',
