@@ -27,6 +27,8 @@ import webhooks.console.reports
 import webhooks.console.run_pages
 import webhooks.console.settings.channels
 import webhooks.console.settings.keys
+import webhooks.console.settings.mcp_definition
+import webhooks.console.settings.mcp_server
 import webhooks.console.settings.models
 import webhooks.console.settings.overview
 import webhooks.console.settings.removing

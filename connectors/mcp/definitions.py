@@ -11,7 +11,7 @@ from connectors.common import jsontext
 from connectors.common.jsontext import Json, as_text
 from connectors.mcp import wire
 
-LARGEST = 100_000  # bytes
+_LARGEST = 100_000  # bytes
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.A)
 _RUNS_ANY_ACTION = re.compile(r"(execute|enable)_zapier_\w*action")
 
@@ -45,7 +45,25 @@ class Definition(BaseModel):
 
     def mirrored(self, arguments: Json) -> dict[str, str]:
         """The arguments that it wants as headers too."""
-        return dict(_mirrored(self.parameters, arguments))
+        headers = {}
+        for path, field in _marked(self.parameters):
+            value: Any = arguments
+            for name in path:
+                value = value.get(name) if isinstance(value, dict) else None
+            if isinstance(value, str | int | float):
+                headers[f"Mcp-Param-{field[wire.MIRRORED]}"] = wire.as_header(as_text(value))
+        return headers
+
+    @property
+    def fault(self) -> str | None:
+        """Why it cannot be called."""
+        if jsontext.size(self) > _LARGEST:
+            return f"is larger than {_LARGEST // 1000} kB"
+        marked = [field for _, field in _marked(self.parameters)]
+        names = {as_text(field[wire.MIRRORED]).lower() for field in marked}
+        plain = all(field.get("type") in ("string", "integer", "boolean") for field in marked)
+        valid = plain and len(names) == len(marked) and all(map(_HEADER_NAME.fullmatch, names))
+        return None if valid else f"has an {wire.MIRRORED} that MCP does not allow"
 
 
 class Pin(BaseModel):
@@ -82,11 +100,9 @@ def caution(url: str, name: str, definition: Definition | None) -> str | None:
     return None
 
 
-def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
-    if not isinstance(schema, dict):
-        return
-    if isinstance(value, dict) and isinstance(known := schema.get("properties"), dict):
-        for name in value.keys() & known.keys():
-            yield from _mirrored(known[name], value[name])
-    elif isinstance(value, str | int | float) and _HEADER_NAME.fullmatch(name := as_text(schema.get(wire.MIRRORED))):
-        yield f"Mcp-Param-{name}", wire.as_header(as_text(value))
+def _marked(schema: Json, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Json]]:
+    known = schema.get("properties")
+    for name, field in known.items() if isinstance(known, dict) else []:
+        if isinstance(field, dict):
+            yield from [((*path, name), field)] if wire.MIRRORED in field else []
+            yield from _marked(field, (*path, name))

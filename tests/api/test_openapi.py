@@ -20,7 +20,10 @@ OPERATIONS = [(route.method, re.sub(r"<(\w+)>", r"{\1}", route.path)) for route 
 @pytest.fixture(scope="module")
 def config(receiver, provider):
     receiver.inlet(path="/shop")
-    tools = {"refund": {"url": f"{receiver.url}/shop"}, "over_mcp": {"url": Server(receiver).url, "mcp_tool": "send_mail"}}
+    tools = {
+        "refund": {"url": f"{receiver.url}/shop"},
+        "over_mcp": {"url": Server(receiver).url, "mcp_tool": "send_mail"},
+    }
     return {"tools": tools, "provider": provider.settings}
 
 

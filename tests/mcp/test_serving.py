@@ -219,3 +219,13 @@ def test_both_eras_open_and_anything_else_is_told_what_this_is(stopline):
     for body, code in [("{", -32700), ("[]", -32600), ('{"tool": "x"}', -32600), ("7", -32600)]:
         answer = stopline.request("POST", "/mcp", data=body)
         assert (answer.status_code, answer.json()["error"]["code"]) == (400, code)
+
+
+def test_n8n_is_given_no_reason_to_add_its_own_fields_and_a_call_that_has_them_is_refused(stopline, tool):
+    named, _ = tool(parameters=REFUND | {"additionalProperties": True})
+    bare, inlet = tool(approval="never")
+    agent = Agent(stopline)
+    assert agent.tools()[named]["inputSchema"] == REFUND
+    assert agent.tools()[bare]["inputSchema"]["additionalProperties"] is True
+    refused = agent.call(bare, text="Hello", toolCallId="call_1")
+    assert refused["isError"] and "must list its fields" in text_of(refused) and inlet.got == []

@@ -14,10 +14,10 @@ from jobs.rules.messages import outbox
 from webhooks.api.routing import route
 from webhooks.service import service
 from webhooks.use_cases import browsing, engines, pausing
+from webhooks.use_cases.addresses import check_address
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import AuditFilter, PauseFields, Subscribe, Unpause, Unsubscribe
 from webhooks.use_cases.responses import Deleted, Me, PauseList, PauseObject, ProviderList, SubscriptionObject, ToolList
-from webhooks.use_cases.targets import check_address
 from webhooks.writing import as_json
 
 

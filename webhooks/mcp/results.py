@@ -35,12 +35,10 @@ _POLL_MS = 2000
 
 
 def definition(name: str, tool: Tool) -> Json:
-    # n8n drops each argument that a schema neither names nor allows outright.
-    unwritten = {"properties": {name: {} for name in tool.placeholders}, "additionalProperties": True}
     return {
         "name": name,
         "description": tool.description or label(name),
-        "inputSchema": {"properties": {}} | _unmirrored(tool.parameters or unwritten) | {"type": "object"},
+        "inputSchema": _input_schema(tool),
         "annotations": {"readOnlyHint": tool.read_only},
     }
 
@@ -109,6 +107,16 @@ def _advice(run: Run) -> list[str]:
     if run.status == "completed" or run.sent_back() or all(effect.read_only for effect in run.effects):
         return []
     return [f"Do not make this call again, or try another way to do it. Tell the user, and name {run.id}."]
+
+
+def _input_schema(tool: Tool) -> Json:
+    """n8n sends only the fields that a schema names, unless it allows others outright. Then it also sends its own."""
+    named: Json = {"properties": {name: {} for name in tool.placeholders}} if tool.placeholders else {}
+    schema: Json = _unmirrored(tool.parameters or named)
+    if "properties" not in schema:
+        return {"properties": {}, "additionalProperties": True} | schema | {"type": "object"}
+    kept = {name: rule for name, rule in schema.items() if (name, rule) != ("additionalProperties", True)}
+    return kept | {"type": "object"}
 
 
 def _unmirrored(schema: Any) -> Any:

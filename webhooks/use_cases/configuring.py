@@ -3,6 +3,7 @@
 import hmac
 import re
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,9 +12,10 @@ from connectors.common import jsontext
 from connectors.common.inputs import embedded, suggest
 from connectors.common.jsontext import Json
 from connectors.common.problem import Problem, invalid
+from connectors.mcp.definitions import Definition, Pin
 from jobs.rules import controls, indexes
 from jobs.rules.forms import NO_FORM, Form, Stale
-from jobs.settings import masking
+from jobs.settings import masking, pins
 from jobs.settings.entries import NAMED, SINGLE, Address, Entry, Section, Stored, plain
 from jobs.settings.keys import GENERATED, StoredKey, hash_of
 from jobs.settings.model import tools_fault
@@ -99,6 +101,24 @@ def put(caller: Caller, section: Section, name: str, given: Any, form: Form = NO
             "client, remove it and choose another name."
         )
     return Saved(settings_view.shown(now, address, entry), old is None, version, new_secret, warnings)
+
+
+def add_described(caller: Caller, tools: Mapping[str, tuple[Json, Definition]], form: Form) -> None:
+    """New tools of an MCP server, all or none, each pinned to the definition that the admin was shown."""
+    changes, stored = [], caller.service.settings.stored
+    for name, (given, definition) in tools.items():
+        try:
+            _check_stored(caller, address := _address(caller, "tools", name))
+            if (old := stored.get(address)) and old.stored and old.stored.form == jsontext.digest(form.mark):
+                return
+            _check_version(old, replace(form, version=NEW))
+            settings_checks.check_room(caller, address, besides=len(tools) - 1)
+            tool, trusted = settings_checks.checked(caller, address, given)
+        except Problem as fault:
+            raise Problem(fault.status, fault.code, fault.detail, field=f"{name}.{fault.field or 'name'}") from None
+        pin = Pin(source=pins.source_of(tool), definition=definition)
+        changes += [_Change(address, tool, trusted), _Change(address._replace(section="pins"), pin)]
+    _commit(caller, changes, form)
 
 
 def delete(caller: Caller, section: Section, name: str = "", form: Form = NO_FORM) -> None:

@@ -8,15 +8,19 @@ from functools import partial
 
 from connectors.common import jsontext
 from connectors.common.inputs import suggest
-from connectors.common.problem import Problem
+from connectors.common.jsontext import Json
+from connectors.common.problem import Problem, invalid
 from connectors.common.text import sentence
 from connectors.mcp.definitions import Definition, Pin, caution
 from connectors.mcp.session import Unreached
+from jobs.config import Workspace
+from jobs.settings.entries import Address
 from jobs.store import pins
 from jobs.store.live_settings import Outdated
 from jobs.tools import Tool
 from jobs.worker.transports.base import Courier
 from jobs.worker.transports.mcp import Mcp, picked
+from webhooks.use_cases import settings_checks
 from webhooks.use_cases.caller import Caller
 
 # Seconds that a server gets, while a workflow waits and while an admin does.
@@ -38,6 +42,18 @@ def listing(caller: Caller, tool: Tool, *, confined: bool, patience: float = _FO
     courier = Courier(tool, guard, space.signer, space.secrets, claims, service.outside.send, service.store.read.now)
     with closing(Mcp(courier)) as transport:
         return transport.listing(patience)
+
+
+def offered_at(caller: Caller, url: str, headers: Json) -> tuple[Tool, dict[str, Definition]]:
+    """For a server that is not in the settings yet. It is asked under the rules that it would then be called by."""
+    caller.require("configure")
+    given = {"url": url, "headers": headers, "mcp_tool": "any"}
+    tool, trusted = settings_checks.checked(caller, Address(caller.workspace, "tools"), given)
+    try:
+        listed = listing(caller, tool, confined=not (trusted or caller.space.private_hosts))
+    except Unreached as fault:
+        raise invalid("url", sentence(f"no tools could be listed, because {fault.detail}"), "mcp_unreached") from None
+    return tool, {name: known for name, known in listed.items() if not known.fault}
 
 
 def pin_new(caller: Caller, names: Iterable[str]) -> None:
@@ -76,17 +92,20 @@ def review(caller: Caller, name: str) -> Review:
 
 def warnings(caller: Caller, name: str) -> list[str]:
     """For a tool that has just been saved, and is pinned by this."""
-    found = review(caller, name)
-    tool = caller.service.up_to_date().setup.space(caller.workspace).tools.get(name) or caller.space.tools[name]
-    held = "Its server has changed this tool. Nothing is sent through it until an admin accepts the change."
-    return [*filter(None, [found.fault, held if found.held else None]), *cautions(tool, found.pin)]
+    fault = review(caller, name).fault
+    return [*filter(None, [fault]), *cautions(caller.service.up_to_date().setup.space(caller.workspace), name)]
 
 
-def cautions(tool: Tool, pin: Pin | None) -> list[str]:
+def cautions(space: Workspace, name: str) -> list[str]:
+    if (tool := space.tools.get(name)) is None or not tool.mcp_tool:
+        return []
     found = [f"As its server describes it, {fault}"] if (fault := tool.misspelling()) else []
+    pin = space.pins.get(name)
+    if name in space.changed_tools:
+        found.append("Its server has changed this tool. Nothing is sent through it until an admin accepts the change.")
     if pin and tool.parameters is None:
         found.append("Stopline cannot read its list of fields, so only the server checks a call's arguments.")
-    return [*found, *filter(None, [caution(tool.url, tool.mcp_tool or "", pin.definition if pin else None)])]
+    return [*found, *filter(None, [caution(tool.url, tool.mcp_tool, pin.definition if pin else None)])]
 
 
 def accept(caller: Caller, name: str, digest: str) -> Review:

@@ -15,9 +15,9 @@ from jobs.settings import entries, masking
 from jobs.settings.entries import SINGLE, Address, Entry, Section, plain
 from jobs.settings.model import Profile
 from jobs.tools import Tool
+from webhooks.use_cases.addresses import check_address
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import refusal
-from webhooks.use_cases.targets import check_address
 
 MOST: dict[Section, int] = {"tools": 500, "keys": 200, "providers": 20, "workspaces": 1000}
 LARGEST = 100_000
@@ -92,12 +92,13 @@ def warnings(caller: Caller, address: Address, value: Any) -> list[str]:
     return found
 
 
-def check_room(caller: Caller, address: Address) -> None:
+def check_room(caller: Caller, address: Address, besides: int = 0) -> None:
     section, settings = address.section, caller.service.settings
     if section not in SINGLE and address not in settings.stored:
         same = (a for a in settings.stored if a.section == section and (a.workspace == address.workspace or not a.name))
-        if sum(1 for _ in same) >= MOST[section]:
-            raise Problem(409, "too_many_settings", f"There are {MOST[section]} {section} already. Remove one first.")
+        if (count := sum(1 for _ in same)) + besides >= MOST[section]:
+            remedy = f"There is room for {MOST[section]}: choose fewer." if besides else "Remove one first."
+            raise Problem(409, "too_many_settings", f"There are {count} {section} already. {remedy}")
 
 
 def _reach(value: Any) -> object:

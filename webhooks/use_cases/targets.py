@@ -1,31 +1,18 @@
 """Turns the tools and URLs that a request names into targets, refusing what its key or the address guard forbids."""
 
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from approval.policy import quorum_fault
 from connectors.common.inputs import suggest
 from connectors.common.problem import Problem, invalid
-from connectors.http.guard import Blocked
 from jobs.model import Target, Waiter
 from jobs.rules.messages import outbox
 from jobs.tools import Tool
 from webhooks.use_cases import definitions
+from webhooks.use_cases.addresses import check_address
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import Callback
-from webhooks.use_cases.service import Service
-
-
-def check_address(url: str, field: str, service: Service, *, confined: bool) -> None:
-    """A name that does not resolve now may later: every request is checked again when it is sent."""
-    try:
-        with suppress(OSError):
-            service.outside.guard(service.setup, service.loopback, confined=confined).addresses(
-                urlsplit(url).hostname or ""
-            )
-    except Blocked as error:
-        raise invalid(field, f"{error}", "address_blocked") from None
 
 
 def waiter_for(fields: Callback, caller: Caller) -> Waiter | None:

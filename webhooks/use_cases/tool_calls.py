@@ -5,6 +5,7 @@ from functools import partial
 
 from connectors.common.inputs import Input
 from connectors.common.jsontext import Json
+from connectors.common.problem import invalid
 from jobs.model import Run
 from jobs.tools import Tool
 from webhooks.use_cases import browsing, definitions, idempotency, starting
@@ -13,6 +14,7 @@ from webhooks.use_cases.requests import EffectsStart, Subject, validated
 from webhooks.use_cases.start_specs.effects import effects
 
 _NO_SCOPE = "mcp call"  # begins the key of a call that names no event
+_N8N_CALL_ID = "toolCallId"
 
 
 class Occasion(Input):
@@ -40,13 +42,19 @@ def is_offered(caller: Caller, name: str) -> bool:
 def call(caller: Caller, name: str, arguments: Json, query: Json) -> tuple[Run, bool]:
     """The run, and whether an earlier call had started it."""
     caller.require("start")
-    occasion = validated(Occasion, query)
+    occasion, tool = validated(Occasion, query), caller.space.tools[name]
+    if _N8N_CALL_ID in arguments and _N8N_CALL_ID not in (tool.parameters or {}).get("properties", {}):
+        remedy = (
+            f"n8n adds data of its own to each call of a tool that names no fields, so a repeat could not be "
+            f"recognised. Whoever set up {name} must list its fields, in Stopline under Settings, Tools."
+        )
+        raise invalid("arguments", remedy, "invalid_arguments")
     # Taken for absent, an empty one would make different events look the same.
     scope = idempotency.checked("scope", (occasion.scope or "").strip()) if "scope" in query else None
     fields = {"tool": name, "arguments": arguments, "idempotency_scope": scope or _NO_SCOPE}
     wanted = effects(validated(EffectsStart, fields | {"subject": occasion.subject}), caller, None)
     window = None if scope else caller.service.setup.mcp_repeat_window
-    joins = partial(_joins, caller.space.tools[name], window)
+    joins = partial(_joins, tool, window)
     return starting.commit(caller, replace(wanted, spec=wanted.spec.model_copy(update={"over_mcp": True}), joins=joins))
 
 

@@ -46,7 +46,11 @@ _ADVICE: dict[StopReason, str] = {
 
 
 def summarise(run: Run, setup: Setup, zone: tzinfo = UTC) -> str:
-    if run.status == "awaiting_claim":
+    if run.erased_at:
+        ended = f"It {'stopped' if run.closed else 'needs review'} ({run.stop.reason})." if run.stop else "Done."
+        erased = f"What was said in it was erased on {spoken_time(run.erased_at, zone)}, and it is not run again."
+        parts = [ended, _tally(run), _left_standing(run), _sequel(run), erased]
+    elif run.status == "awaiting_claim":
         parts = ["Not done yet.", _UNCLAIMED, *warnings(run, setup)]
     elif not run.settled:
         parts = [NOT_DONE, _progress(run, setup, zone), *warnings(run, setup), _tally(run)]

@@ -41,7 +41,7 @@ class Start:
 
 
 def record_name(spec: Spec) -> str:
-    return "request:" + jsontext.digest(spec.key_name, spec.idempotency_key)
+    return spec.key_record or "request:" + jsontext.digest(spec.key_name, spec.idempotency_key)
 
 
 def accept(request: Start, world: World) -> tuple[Run, bool]:
@@ -67,7 +67,7 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
             if run.spec.batch
             else "Use a new key for a new event, or add on_conflict: return_first to get the first run's answer."
         )
-        detail = f"The key '{run.spec.idempotency_key}' started {run.id} with a different {what}. {remedy}"
+        detail = f"The key '{request.spec.idempotency_key}' started {run.id} with a different {what}. {remedy}"
         raise Problem(422, "idempotency_key_reused", detail, field="idempotency_key")
     waiter = request.waiter.model_copy(update={"replayed": True}) if request.waiter else None
     if next_actions.starts_again(run):

@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from connectors.common import jsontext
 from connectors.common.inputs import suggest
 from connectors.common.text import shorten
 from connectors.http.exchange import Reply
-from connectors.mcp import definitions
 from connectors.mcp.definitions import Definition
 from connectors.mcp.session import Session, Unreached
 from jobs import templating
@@ -76,6 +74,6 @@ def picked(name: str, listed: Mapping[str, Definition]) -> Definition:
         raise Unreached(
             f"it has no tool named '{name}'. {shorten(suggest(name, listed), 300)}".rstrip("."), lasting=True
         )
-    if jsontext.size(listed[name]) > definitions.LARGEST:
-        raise Unreached(f"its definition of {name} is larger than {definitions.LARGEST // 1000} kB", lasting=True)
+    if fault := listed[name].fault:
+        raise Unreached(f"its definition of {name} {fault}", lasting=True)
     return listed[name]

@@ -19,7 +19,7 @@ from webhooks.console.settings.tool_form import draft as choices
 from webhooks.console.settings.tool_form import nesting, reading, writing
 from webhooks.console.settings.tool_form.draft import Draft, Header, Row
 from webhooks.console.settings.tool_form.reading import Reading
-from webhooks.use_cases import configuring, previewing
+from webhooks.use_cases import configuring, definitions, previewing
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.configuring import NEW
 from webhooks.use_cases.previewing import Preview
@@ -48,7 +48,8 @@ def begin(draft: Draft, before: Reading, notes: Sequence[str], action: str | Non
 def respond(caller: Caller, before: Reading, shown: Shown | None = None, notes: Sequence[str] = ()) -> Response:
     if request.method != "POST" or (shown and shown.in_file):
         stored = previewing.preview(caller, shown.name, caller.space.tools[shown.name]) if shown else None
-        return _show(deepcopy(before.draft), before, shown, preview=stored, notes=notes)
+        cautions = definitions.cautions(caller.space, shown.name) if shown else []
+        return _show(deepcopy(before.draft), before, shown, preview=stored, notes=notes, cautions=cautions)
     draft, (button, _, key) = Draft.typed(typed()), request.form.get("do", "").partition(":")
     draft.name = shown.name if shown else draft.name
     if focus := _change_rows(draft, button, key):
@@ -59,11 +60,14 @@ def respond(caller: Caller, before: Reading, shown: Shown | None = None, notes: 
             if button != "save":
                 raise Stale(f"{shown.by} has changed this since you opened the form.")
             given = shown.value
+        elif request.form.get("pinned", before.pinned) != before.pinned:
+            raise Stale("Its MCP server's fields have changed since you opened the form, so nothing was saved.")
         else:
             given = writing.write(draft, before, is_new=shown is None)
         if button == "save":
             return done(configuring.put(caller, "tools", draft.name, given, forms.submitted()), "tools")
-        preview = previewing.preview(caller, draft.name, configuring.check(caller, "tools", draft.name, given))
+        tool = configuring.check(caller, "tools", draft.name, before.fetched | given)
+        preview = previewing.preview(caller, draft.name, tool)
     except Problem as refusal:
         return _show(draft, before, shown, at_its_box(refusal, _boxes(draft)), notes=notes)
     return _show(draft, before, shown, preview=preview, focus="preview", notes=notes)

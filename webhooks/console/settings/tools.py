@@ -25,7 +25,7 @@ def tool_list(caller: Caller) -> Response:
 def edit_tool(caller: Caller, name: str) -> Response:
     if (shown := opened(caller, "tools", name)) is None:
         return tool_page.respond_removed(name)
-    return tool_page.respond(caller, reading.read(name, shown.value), shown)
+    return tool_page.respond(caller, reading.read_described(name, shown.value, caller.space.tools[name]), shown)
 
 
 @page("/add-tool", "GET", "POST")

@@ -5,9 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from approval.policy import ALWAYS, NEVER, Policy
+from connectors.common import jsontext
 from connectors.common.inputs import as_list, embedded, from_rows
 from connectors.common.jsontext import Json, as_text
 from jobs import templating
+from jobs.tools import Tool
 from webhooks.console.settings.tool_form import nesting, reading_conditions, values
 from webhooks.console.settings.tool_form.draft import KEPT, KINDS, Draft, Header, Row
 from webhooks.console.settings.tool_form.reading_conditions import Conditions
@@ -39,6 +41,11 @@ class Reading:
     conditions: Conditions
     own_body: bool  # its body is not simply its rows
     kept: list[str]  # in words
+    fetched: Json  # the parts of `tool` that are its MCP server's, and not its own
+
+    @property
+    def pinned(self) -> str:
+        return jsontext.exact_digest(self.fetched)
 
     @property
     def is_step(self) -> bool:
@@ -80,7 +87,15 @@ def read(name: str, given: Json) -> Reading:
         headers={str(key): Header(n, as_text(v)) for key, (n, v) in enumerate(tool.get("headers", {}).items())},
     )
     conditions = reading_conditions.fill_in(draft, policy, tool.get("approval"))
-    return Reading(tool, policy, draft, conditions, sent is None, _kept(tool, policy, draft, own_body=sent is None))
+    kept = _kept(tool, policy, draft, own_body=sent is None)
+    return Reading(tool, policy, draft, conditions, sent is None, kept, {})
+
+
+def read_described(name: str, given: Json, described: Tool) -> Reading:
+    """A tool on an MCP server shows the fields that were fetched, so that its policy can name them."""
+    parts = {"description": described.description, "parameters": described.parameters}
+    fetched = {part: value for part, value in parts.items() if value and not given.get(part)}
+    return replace(read(name, given | fetched), fetched=fetched)
 
 
 def placed(tool: Json) -> set[str]:

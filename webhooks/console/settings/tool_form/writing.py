@@ -32,7 +32,7 @@ def write(draft: Draft, before: Reading, *, is_new: bool) -> Json:
             _check_filled(row.value, was.rows[key].value if key in was.rows else "", f"field-{key}-value", row.name)
     tool |= writing_fields.write(draft, before, tool, is_new=is_new)
     tool |= writing_policy.write(draft, before, is_new=is_new)
-    return {name: value for name, value in tool.items() if value is not None}
+    return {name: value for name, value in tool.items() if value is not None and value != before.fetched.get(name)}
 
 
 def _headers(draft: Draft, was: Draft) -> dict[str, str]:
