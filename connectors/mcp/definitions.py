@@ -94,8 +94,8 @@ def caution(url: str, name: str, definition: Definition | None) -> str | None:
         )
     if definition and "instructions" in definition.fields:
         return (
-            "It takes `instructions`, so a model on that server may fill in more after the approval, where no approver "
-            "sees it. Have the call send every field, or fix their values on that server."
+            "It takes “instructions”, so a model on that server may fill in more after the approval, where no "
+            "approver sees it. Have the call send every field, or fix their values on that server."
         )
     return None
 

@@ -38,8 +38,8 @@ def test_an_address_is_pasted_and_tools_are_ticked_each_with_its_policy(admin, s
 
     for name in ("send_mail", "orders.find"):
         row(admin, name).get_by_role("checkbox").check()
-    assert row(admin, "orders.find").get_by_label("Approval").input_value() == "always"
-    row(admin, "orders.find").get_by_label("Approval").select_option("lookup")
+    assert row(admin, "orders.find").get_by_label("When to ask").input_value() == "always"
+    row(admin, "orders.find").get_by_label("When to ask").select_option("lookup")
     row(admin, "send_mail").get_by_label("Who is asked").fill("Ana <ana@example.com>")
     admin.press("Add the ticked tools")
     assert "a tool of that name already" in admin.refusal and "orders_find" not in stored(stopline)
@@ -49,7 +49,7 @@ def test_an_address_is_pasted_and_tools_are_ticked_each_with_its_policy(admin, s
     admin.press("Add the ticked tools")
     assert "has changed a tool that you ticked" in admin.refusal and "mail" not in stored(stopline)
     row(admin, "orders.find").get_by_role("checkbox").check()
-    row(admin, "orders.find").get_by_label("Approval").select_option("lookup")
+    row(admin, "orders.find").get_by_label("When to ask").select_option("lookup")
     assert admin.send_twice("Add the ticked tools").ok
 
     tools = stored(stopline)

@@ -20,7 +20,7 @@ from webhooks.console.settings.tool_form.writing_policy import approvers_in
 from webhooks.use_cases import configuring, definitions
 from webhooks.use_cases.caller import Caller
 
-_POLICIES = {"always": "Ask every time", "never": "Never ask", "lookup": "Never ask: it only looks things up"}
+_POLICIES = {"always": "Every time", "never": "Never", "lookup": "Never: it only reads"}
 _BOXES = {"url": ("url", "Address"), "headers": ("token", "Token")}
 
 
