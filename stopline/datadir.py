@@ -57,7 +57,7 @@ class DataDir:
             found["STOPLINE_SECRET"] = self._kept("secret", secrets.token_hex(32) if generate else None)
         if not settings.redis.url and self.path.is_dir():
             found["REDIS_URL"] = f"unix://{quote(str(self._socket()))}"
-        if generate or self.history.exists() or (self.address.exists() and not settings.redis.url):
+        if generate or "REDIS_URL" in found or self.address.exists():
             found[program.HISTORY_FILE] = str(self.history.resolve())
         return {name: value for name, value in found.items() if value}
 

@@ -43,7 +43,7 @@ _OWN_MACHINE = (
 
 
 def examine(
-    settings: Settings, local_url: str, on_loopback: bool, callback_url: str | None
+    settings: Settings, local_url: str, on_loopback: bool, callback_url: str | None, history: Iterable[Finding] = ()
 ) -> Iterator[tuple[str, Finding]]:
     """Each finding under its topic, as soon as it is known."""
     current = _with_stored(settings)
@@ -59,6 +59,7 @@ def examine(
         ("tools", tools(setup.home)),
         ("links", links(setup, local_url)),
         ("store", store(settings)),
+        ("history", history),
         ("provider", providers(setup, setup.home, on_loopback)),
         *channels(setup, setup.home, on_loopback),
     ]

@@ -43,4 +43,6 @@ def check(settings: Settings, *, file_is_broken: bool = False) -> Iterator[Findi
 def _differences(names: list[str]) -> str:
     if set(names) <= set(file_watch.READ_ONCE):
         return f"the file's: {', '.join(names)}. Restart it to change those."
+    if names == ["history"]:
+        return "the file's and this shell's variables: history. After a change of history.url, restart it."
     return f"the file's and this shell's variables: {', '.join(names)}. It has other variables, or reads another file."

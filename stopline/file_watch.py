@@ -83,10 +83,13 @@ class FileWatch:
         if fault:
             log.error("settings.broken", why=fault, note="The last good settings stay in effect.")
             notes.append(f"An edit of the settings file is not in effect, and the last good settings are. {fault}")
-        if waiting := [name for name in READ_ONCE if getattr(wanted, name) != getattr(self._settings, name)]:
+        waiting = [name for name in READ_ONCE if getattr(wanted, name) != getattr(self._settings, name)]
+        if waiting := waiting + ["history.url"] * (wanted.history.url != self._settings.history.url):
             log.warning("settings.need_restart", settings=waiting)
             notes.append(f"The change of {', '.join(waiting)} takes effect when Stopline is restarted.")
-        self._settings = wanted.model_copy(update={name: getattr(self._settings, name) for name in READ_ONCE})
+        kept = {name: getattr(self._settings, name) for name in READ_ONCE}
+        kept["history"] = wanted.history.model_copy(update={"url": self._settings.history.url})
+        self._settings = wanted.model_copy(update=kept)
         before, self._digests = self._digests, digests(self._settings, self._store.setup.vault)
         if changed := [name for name, digest in self._digests.items() if before[name] != digest]:
             log.info("settings.reloaded", changed=changed)

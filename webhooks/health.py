@@ -68,6 +68,12 @@ class _Collector:
         yield GaugeMetricFamily("stopline_pauses", "Pauses that are on.", len(read.controls().pauses))
         yield GaugeMetricFamily("stopline_worker_alive", "1 while a worker is running.", read.worker_alive())
 
+        if (history := service().history).exists:
+            mark = (trail := service().store.trail).mark(history.name)
+            about = "How long the oldest change that is not in the history yet has waited."
+            yield GaugeMetricFamily("stopline_history_lag_seconds", about, trail.lag(mark))
+            yield GaugeMetricFamily("stopline_history_failing", "1 while a worker cannot reach it.", bool(mark.fault))
+
         totals = accumulate(counters.get(f"decided:{bound}", 0) for bound in APPROVAL_BUCKETS)
         buckets = [(floatToGoString(bound), total) for bound, total in zip(APPROVAL_BUCKETS, totals, strict=True)]  # type: ignore[no-untyped-call]
         yield HistogramMetricFamily(

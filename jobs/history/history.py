@@ -105,8 +105,12 @@ class History:
             some = run_ids[start : start + 50]
             changed += self._with_view(lambda view, some=some: view.rewrite(some, change), writing=True)  # type: ignore[misc]
         if changed:
-            self._aside(self.database.scrub)
+            self.scrub()
         return changed
+
+    def scrub(self) -> bool:
+        """Leave no trace of what was removed in SQLite's files. False if the worker has yet to see to that."""
+        return bool(self._aside(lambda: self.database.scrub()))
 
     def _with_view(self, work: "Callable[[View], T]", *, writing: bool) -> T:
         def run() -> T | Problem:

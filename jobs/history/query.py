@@ -12,6 +12,7 @@ class Query:
     status: str | None = None
     stop_reason: str | None = None
     idempotency_key: str | None = None
+    quoting: str | None = None
     since: float | None = None
     until: float | None = None
 

@@ -9,9 +9,9 @@ from connectors.common.jsontext import Json
 from jobs.history import terms
 from jobs.history.history import Kept
 from jobs.model import FORMAT, Run
+from jobs.rules.runs import blanking
 from jobs.store import ids, migrations
 
-ERASED = "run.erased"
 _CLOSING = ("approval.approved", "approval.rejected", "approval.expired", "approval.withdrawn")
 
 
@@ -27,6 +27,9 @@ class Rows:
 
 def of(run: Run, events: list[Json]) -> Rows:
     """`events` are as the API gives them."""
+    if run.erased_at:  # a repeat of its request may have put something on it since
+        plain = Run.model_construct(**dict(run))
+        run, events = blanking.run(plain, run.erased_at), [blanking.event(event) for event in events]
     spec, engine = run.spec, run.engine if run.spec.agent else None
     whose: Json = {"workspace": spec.workspace or "", "key_name": spec.key_name}
     own = whose | {"run_id": run.id}
@@ -49,7 +52,7 @@ def of(run: Run, events: list[Json]) -> Rows:
         "created_at": run.created_at,
         "settled_at": run.settled_at,
         "closed_at": run.settled_at if run.status in ("completed", "stopped") else None,
-        "erased_at": next((row["happened_at"] for row in reversed(event_rows) if row["type"] == ERASED), None),
+        "erased_at": run.erased_at,
         "place": ids.place(run.id),
         "document": _document(run),
     }

@@ -13,9 +13,11 @@ from typing import Any
 
 from connectors.common.jsontext import as_text
 from jobs.model import Run
+from jobs.rules import indexes
 
 # So much is found of each text, and of each run. A batch of 2,000 rows has about 30,000 terms.
 LONGEST_TEXT, MOST_TERMS = 20_000, 100_000
+_MOST_ASKED = 30
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _LETTERS_OR_DIGITS = re.compile(r"\d+|\D+")
@@ -33,10 +35,13 @@ def of_run(run: Run, comments: list[str]) -> set[int]:
         subject=spec.subject,
         status=run.status,
         stop_reason=run.stop.reason if run.stop else None,
-        idempotency_key=spec.idempotency_key,
+        idempotency_key=None if run.erased_at else spec.idempotency_key,
     )
     tools = {effect.tool for effect in effects}
     found.update(*(of_filters(tool=tool) for tool in tools))
+    found.update(*(of_filters(quoting=run_id) for run_id in run.quotes))
+    if run.erased_at:
+        return found
     said = chain(
         [spec.title, spec.subject, spec.idempotency_key, *tools, *comments],
         (value for effect in effects for value in (effect.arguments, effect.proposed)),
@@ -61,12 +66,12 @@ def of_query(text: str) -> list[int]:
     wanted: list[str] = []
     for words in map(_words, _folded(_decomposed(text)).split()):
         wanted += map(" ".join, pairwise(words)) if len(words) > 1 else words
-    return [_number(term) for term in dict.fromkeys(wanted)]
+    return [_number(term) for term in dict.fromkeys(wanted)][:_MOST_ASKED]
 
 
 def of_filters(**filters: str | None) -> set[int]:
     def plain(name: str, value: str) -> str:
-        return unicodedata.normalize("NFC", value).casefold() if name in ("tool", "subject") else value
+        return indexes.spelled(value).casefold() if name in ("tool", "subject") else value
 
     return {_number(f"{name}:{plain(name, value).strip()}") for name, value in filters.items() if value}
 

@@ -62,7 +62,14 @@ class View:
 
     def with_subject(self, subject: str) -> list[str]:
         """The ids of all runs that have it, whatever its case."""
-        page = self.find(query := Query(subject=subject), 500) if subject.strip() else Found([], None)
+        return self._all(Query(subject=subject)) if subject.strip() else []
+
+    def quoting(self, run_id: str) -> list[str]:
+        """The ids of all runs that hold something of this one's."""
+        return self._all(Query(quoting=run_id)) if run_id else []
+
+    def _all(self, query: Query) -> list[str]:
+        page = self.find(query, 500)
         found = page.run_ids
         while page.next_cursor:
             page = self.find(query, 500, page.next_cursor)

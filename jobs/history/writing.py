@@ -13,6 +13,7 @@ from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from jobs.history.rows import Rows
 from jobs.history.tables import Moment, decisions, effects, events, progress, runs, terms, votes
+from jobs.rules.runs import blanking
 
 _PARTS = (effects, decisions, votes)
 
@@ -35,7 +36,8 @@ def save(connection: Connection, copies: Sequence[Rows]) -> None:
     _insert(connection, decisions, [row for copy in copies for row in copy.decisions])
     _insert(connection, votes, [row for copy in copies for row in copy.votes])
     _save_events(connection, [row for copy in copies for row in copy.events], events.c.run_id.in_(list(known)))
-    if any(copy.run["erased_at"] and copy.run["id"] in known for copy in copies):
+    if erased := [copy.run["id"] for copy in copies if copy.run["erased_at"] and copy.run["id"] in known]:
+        _blank_events(connection, erased)
         note_removal(connection)
 
 
@@ -59,6 +61,14 @@ def remove_loose_events(connection: Connection, sequences: Sequence[int]) -> Non
 
 def note_removal(connection: Connection) -> None:
     connection.execute(progress.update().values(unscrubbed=progress.c.unscrubbed + 1))
+
+
+def _blank_events(connection: Connection, run_ids: list[str]) -> None:
+    for sequence, data in connection.execute(
+        sql.select(events.c.sequence, events.c.data).where(events.c.run_id.in_(run_ids))
+    ).all():
+        if data != (blank := jsontext.dump(blanking.event(jsontext.load(data)))):
+            connection.execute(events.update().where(events.c.sequence == sequence).values(data=blank))
 
 
 def _delete(connection: Connection, run_ids: Sequence[str], parts: Iterable[Table]) -> None:

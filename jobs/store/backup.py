@@ -1,9 +1,10 @@
-"""Backups, as JSON Lines: a header with the stored settings, a line for each run, and a closing count.
+"""Backups, as JSON Lines: a header with the stored settings, a line for each run, the history's, and a closing count.
 
 Indexes, timers and shared records are left out. Restoring rebuilds them from the runs, so they agree with the runs even
 when the backup was taken while work went on.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,26 +40,39 @@ class Header(BaseModel):
 @dataclass(frozen=True)
 class Restored:
     runs: int
+    kept: int  # older runs, which went to the history
     same_secret: bool
 
 
-def dump(store: Store) -> Iterator[str]:
+def dump(
+    store: Store, history: Callable[[set[str]], Iterable[Json]] = lambda _: (), counts: Counter[str] | None = None
+) -> Iterator[str]:
+    """`history` gives its lines, told which runs are there already. `counts` is filled in by kind of line."""
     seal = store.setup.vault.seal("")  # tells a restore whether it has the same secret
     yield jsontext.dump(
         Header(stopline_backup=FORMAT, controls=store.read.controls(), seal=seal, settings=store.settings.everything())
     )
-    count = 0
-    for count, run in enumerate(store.read.every(indexes.ALL), 1):  # noqa: B007
+    stored, counts = set[str](), Counter() if counts is None else counts
+    for run in store.read.every(indexes.ALL):
+        stored.add(run.id)
+        counts["run"] += 1
         yield jsontext.dump({"run": run.model_dump(exclude_defaults=True), "events": store.read.events(run.id)})
-    yield jsontext.dump({"runs": count})
+    for entry in history(stored):
+        counts[_kind(entry)] += 1
+        yield jsontext.dump(entry)
+    yield jsontext.dump(_closing(counts))
 
 
-def restore(store: Store, open_lines: Callable[[], Iterable[str]]) -> Restored:
+def restore(
+    store: Store, open_lines: Callable[[], Iterable[str]], history: Callable[[Iterable[Json]], int] = lambda _: 0
+) -> Restored:
     """Read the whole backup once to check it, then again to store it. One that was interrupted can be run again."""
-    header, count = _check(open_lines())
+    header, count = check(open_lines())
     interrupted = any(pause.note == _UNFINISHED for pause in store.read.controls().pauses)
     if store.read.counts([indexes.ALL])[0] and not interrupted:
         raise Problem(409, "store_not_empty", "This store already holds runs. Restore into an empty one.")
+
+    kept = history(of_history(open_lines()))
 
     def begin(world: Transaction) -> None:
         world.change_controls(header.controls, {"type": "store.restored"})
@@ -76,8 +90,20 @@ def restore(store: Store, open_lines: Callable[[], Iterable[str]]) -> Restored:
     try:
         store.setup.vault.open(header.seal)
     except SetupChanged:
-        return Restored(count, same_secret=False)
-    return Restored(count, same_secret=True)
+        return Restored(count, kept, same_secret=False)
+    return Restored(count, kept, same_secret=True)
+
+
+def of_history(lines: Iterable[str]) -> Iterator[Json]:
+    return (entry for entry in map(jsontext.load, lines) if _kind(entry) in ("kept", "event"))
+
+
+def _kind(entry: Json) -> str:
+    return next(iter(entry))
+
+
+def _closing(counts: Counter[str]) -> Json:
+    return {"runs": counts["run"]} | {kind: counts[kind] for kind in ("kept", "event") if counts[kind]}
 
 
 def _restore_run(entry: Json, written_in: int, world: Transaction) -> None:
@@ -95,16 +121,21 @@ def _run_of(entry: Json, written_in: int) -> Run:
     return run
 
 
-def _check(lines: Iterable[str]) -> tuple[Header, int]:
+def check(lines: Iterable[str]) -> tuple[Header, int]:
     entries = (jsontext.load(line) for line in lines)
     try:
         header = next(entries)
         if header["stopline_backup"] > FORMAT:
             raise NewerFormat(header["stopline_backup"])
-        for count, entry in enumerate(entries):
-            if entry == {"runs": count}:
-                return Header.model_validate(header), count
-            _run_of(entry, header["stopline_backup"])
+        counts = Counter[str]()
+        for entry in entries:
+            if entry == _closing(counts):
+                return Header.model_validate(header), counts["run"]
+            counts[kind := _kind(entry)] += 1
+            if kind == "event":
+                datetime.fromisoformat(entry["event"]["at"])
+            else:
+                _run_of(entry | {"run": entry[kind]}, header["stopline_backup"])
     except (ValueError, KeyError, TypeError, AttributeError, StopIteration):
         pass
     raise Problem(422, "bad_backup", "This file is not a whole Stopline backup. Nothing was restored.")

@@ -38,6 +38,9 @@ class Reader:
         raw = ids.is_valid(run_id) and self._connection.one("HGETALL", keys.run(run_id))
         return next(self._seen([raw]), None)
 
+    def runs(self, run_ids: Sequence[str]) -> list[Run]:
+        return list(self._seen(self._connection.ask(*[("HGETALL", keys.run(run_id)) for run_id in run_ids])))
+
     def has(self, run_id: str) -> bool:
         return bool(self.status(run_id))
 
@@ -63,8 +66,7 @@ class Reader:
             cursor = scanned[-1].decode() if len(scanned) == batch else None
             if cursor is None or len(found) > limit:
                 break
-        hashes = self._connection.ask(*[("HGETALL", keys.run(run_id)) for run_id in found[:limit]])
-        return Page(list(self._seen(hashes)), found[limit - 1] if len(found) > limit else cursor)
+        return Page(self.runs(found[:limit]), found[limit - 1] if len(found) > limit else cursor)
 
     def every(self, label: str) -> Iterator[Run]:
         cursor = None

@@ -3,8 +3,10 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import urlsplit
@@ -12,21 +14,24 @@ from urllib.parse import urlsplit
 import click
 
 from connectors import packs
-from connectors.common.text import counted
+from connectors.common.jsontext import Json
+from connectors.common.text import counted, sentence
 from connectors.http.exchange import check_url
 from connectors.http.guard import is_loopback
+from jobs.history.history import HistoryUnavailable
 from jobs.rules import indexes
 from jobs.settings import snapshot
 from jobs.store import backup as backups
 from jobs.store import upgrade
 from jobs.store.store import Store
-from stopline import config, doctor_settings, logs, program, wiring
+from stopline import config, doctor_history, doctor_settings, logs, program, wiring
 from stopline.cli import options
 from stopline.config_files import ConfigError
 from stopline.datadir import DataDir, InUse
 from stopline.doctor import examine
 from stopline.supervisor import wait_for_store
 
+_WITHOUT_HISTORY = "To do without the history, run this with STOPLINE_HISTORY_URL=off."
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 
@@ -76,13 +81,17 @@ def _web_address(_: click.Context, __: click.Parameter, url: str | None) -> str 
 @options.data_dir
 @options.config_file
 def doctor(callback_url: str | None, host: str, data: DataDir) -> None:
-    """Check configuration, store, worker, proxy, provider, Slack and mail. Sends no effect and posts no message."""
+    """Check configuration, store, worker, history, proxy, provider, Slack and mail. Sends and posts nothing."""
     try:
         settings = options.local_settings(data)
     except ConfigError as error:
         raise ConfigError("\n".join([str(error), *_still_running(data)])) from None
     faults = 0
-    for topic, finding in examine(settings, options.server_url(settings, data), is_loopback(host), callback_url):
+    url, history = (
+        options.server_url(settings, data),
+        doctor_history.check(settings, options.local_history(data), data.history),
+    )
+    for topic, finding in examine(settings, url, is_loopback(host), callback_url, history):
         verdict = click.style(f"{finding.verdict:<8}", fg=_COLOURS.get(finding.verdict))
         text = "".join(filter(str.isprintable, finding.text))  # it can quote what a peer answered
         click.echo(f"{verdict} {topic:<10} {text}")
@@ -158,29 +167,76 @@ def keys(data: DataDir) -> None:
 @options.data_dir
 @options.config_file
 def backup(file: Path, data: DataDir) -> None:
-    """Write every run and stored setting to FILE. The service may keep running."""
+    """Write every run and stored setting, and the history, to FILE. The service may keep running."""
     _require_data(data)
+    counts = Counter[str]()
     try:
         with opened_store(data) as store, _replacing(file) as draft:
-            lines = sum(draft.write(f"{line}\n") > 0 for line in backups.dump(store))
+            draft.writelines(f"{line}\n" for line in backups.dump(store, partial(_history_lines, data), counts))
     except OSError as error:
         raise click.ClickException(f"{file} cannot be written: {error.strerror}.") from None
-    click.echo(f"Wrote {counted(lines - 2, 'run')} to {file}. Keep STOPLINE_SECRET too: restoring needs it.")
+    older = f", and {counts['kept']:,} that only the history has," if counts["kept"] else ""
+    click.echo(f"Wrote {counted(counts['run'], 'run')}{older} to {file}. Keep STOPLINE_SECRET too: restoring needs it.")
+
+
+def _history_lines(data: DataDir, stored: set[str]) -> Iterator[Json]:
+    """One that is kept no longer than the store's runs is made anew from them, so it is not worth a missed backup."""
+    if (history := options.local_history(data)).is_blank:
+        return
+    from jobs.history import backup
+
+    try:
+        yield from backup.dump(history, stored)
+    except HistoryUnavailable as error:
+        fault = f"The history cannot be read: {sentence(error.cause)}"
+        if (settings := config.load()).history_keep > settings.retention:
+            raise click.ClickException(f"{fault} Nothing was written. {_WITHOUT_HISTORY}") from None
+        click.echo(f"{fault} The backup still has every run that the store has.", err=True)
+
+
+def _restore_history(data: DataDir, entries: Iterable[Json]) -> int:
+    history, settings = options.local_history(data), config.load()
+    if not history.exists:
+        if settings.history.url != "off" and any("kept" in entry for entry in entries):
+            raise click.ClickException(
+                "This backup has older runs that need a history, and none is set. Nothing was restored. Set "
+                f"history.url, or start `{program.command('serve')}` once. {_WITHOUT_HISTORY}"
+            )
+        return 0
+    from jobs.history import backup
+
+    try:
+        added = backup.restore(history, entries)
+    except HistoryUnavailable as error:
+        fault = f"The history cannot be written: {sentence(error.cause)} Mend that, and run this again."
+        raise click.ClickException(f"{fault} {_WITHOUT_HISTORY}") from None
+    if added and settings.history_keep <= settings.retention:
+        click.echo("Set history.keep before you start Stopline, or the older runs are removed at once.", err=True)
+    return added
 
 
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--history-only", is_flag=True, help="Only add the older runs to the history, and leave the store alone.")
 @options.data_dir
 @options.config_file
-def restore(file: Path, data: DataDir) -> None:
+def restore(file: Path, history_only: bool, data: DataDir) -> None:
     """Read FILE into an empty store, which then starts paused."""
 
     def lines() -> Iterator[str]:
         with file.open(encoding="utf-8") as opened:
             yield from opened
 
+    if history_only:
+        backups.check(lines())
+        if not options.local_history(data).exists:
+            raise click.ClickException("No history is kept here. Set history.url, or name the folder with --data-dir.")
+        click.echo(f"Added {counted(_restore_history(data, backups.of_history(lines())), 'run')} to the history.")
+        return
     with opened_store(data) as store:
-        restored = backups.restore(store, lines)
+        restored = backups.restore(store, lines, partial(_restore_history, data))
+    if restored.kept:
+        click.echo(f"Added {counted(restored.kept, 'older run')} to the history.")
     click.echo(
         f"Restored {counted(restored.runs, 'run')}. Everything is paused, and unfinished runs' writes are unknown.\n"
         f"Start Stopline, and review them: {program.command('runs list --status needs_review')}\n"

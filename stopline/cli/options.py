@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from stopline import address, config, datadir
+from jobs.history.history import History
+from stopline import address, config, datadir, wiring
 from stopline.config import Settings
 from stopline.datadir import DataDir
 
@@ -42,6 +43,10 @@ port = click.option(
 def local_settings(data: DataDir) -> Settings:
     """The settings that `serve` runs with on this data folder."""
     return config.load(os.environ | data.variables(config.load(), generate=False))
+
+
+def local_history(data: DataDir) -> History:
+    return History(wiring.history_url(local_settings(data), data.variables(config.load(), generate=False)))
 
 
 def settings_without_file(data: DataDir) -> Settings:

@@ -87,6 +87,12 @@ def runs() -> None:
 
 
 @runs.command("list")
+@click.argument("q", metavar="[WORDS]", required=False)
+@click.option("--tool")
+@click.option("--key", "key_name", help="The API key that started them.")
+@click.option("--subject")
+@click.option("--since", help="A day such as 2027-01-05, or a time.")
+@click.option("--until", help="A day, which is included, or a time.")
 @click.option("--status", type=click.Choice(get_args(Status)))
 @click.option("--stop-reason", type=click.Choice(get_args(StopReason)))
 @click.option("--idempotency-key")
@@ -94,16 +100,18 @@ def runs() -> None:
 @click.option("--limit", default=20, show_default=True)
 @click.option("--cursor")
 @with_server
-def list_runs(server: Server, **fields: Any) -> None:
-    """List runs, newest first."""
+def list_runs(server: Server, key_name: str | None, **fields: Any) -> None:
+    """List runs, newest first: all, or those that have these WORDS."""
 
     def show(page: Json) -> None:
         for run in page["data"]:
             _say(f"{run['id']}  {run['created_at']}  {_state(run):<36}  {run['idempotency_key']}")
         if page["next_cursor"] or not page["data"]:
             _say(f"For more: --cursor {page['next_cursor']}" if page["next_cursor"] else "No runs.")
+        if page.get("warning"):
+            _say(page["warning"])
 
-    server.ask("GET", "/runs", show, **fields)
+    server.ask("GET", "/runs", show, key=key_name, **fields)
 
 
 @runs.command()

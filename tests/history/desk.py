@@ -13,16 +13,16 @@ from jobs.history.history import History
 from jobs.history.keeping import Keeper
 from jobs.history.query import Query
 from jobs.model import Limits, Spec, Target
-from jobs.rules.runs import start
+from jobs.rules.runs import review, start
 from jobs.settings.model import FileSettings
-from tests.engine.scene import OK, Scene
+from tests.engine.scene import ASKER, OK, Scene
 
 
 class Desk(Scene):
     def __init__(self, server, url):
         super().__init__(server, refund={}, mail={}, pay={"approval": "always"})
         self.now = time.time()  # the audit stream goes by the store's own clock
-        self.history = History(url)
+        self.url, self.history = url, History(url)
         self.copier = Copier(self.store, self.history)
         self.store.copied_to = self.history.name
 
@@ -40,6 +40,10 @@ class Desk(Scene):
         run_id = self.begin(arguments, **spec)
         self.go(reply)
         return run_id
+
+    def over(self, arguments=None, **spec):
+        """A run that has ended, with no request made."""
+        return self.review(self.begin(arguments, tool="pay", **spec), review.cancel, ASKER)
 
     def copy(self):
         while self.copier.copy():

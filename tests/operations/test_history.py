@@ -6,6 +6,7 @@ import pytest
 
 from tests.history.conftest import desk, server  # noqa: F401
 from tests.history.test_copy import *  # noqa: F403
+from tests.history.test_faults import *  # noqa: F403
 from tests.support.postgres import Postgres
 
 

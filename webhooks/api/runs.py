@@ -6,7 +6,7 @@ from jobs.rules.reports import run_object
 from jobs.rules.reports.run_object import RunObject
 from webhooks.api.routing import route
 from webhooks.service import service
-from webhooks.use_cases import browsing, performing, repairing
+from webhooks.use_cases import performing, repairing, searching
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import (
     Callback,
@@ -24,21 +24,22 @@ from webhooks.use_cases.responses import ClaimObject, EventList, RunList
 
 @route("GET", "/runs", "read", answer=RunList)
 def list_runs(caller: Caller, fields: RunFilter) -> RunList:
-    """List runs, newest first: the key's own, or all of them with the review scope."""
-    page = browsing.find_runs(caller, fields)
-    return RunList(data=[_described(run) for run in page.runs], next_cursor=page.next_cursor)
+    """List or search runs, newest first: the key's own, or all of them with the review scope."""
+    found = searching.search(caller, fields)
+    runs = [searching.described(caller, run) for run in found.runs]
+    return RunList(data=runs, next_cursor=found.next_cursor, warning=found.warning)
 
 
 @route("GET", "/runs/<run_id>", "read", answer=RunObject)
 def read_run(caller: Caller, run_id: str) -> RunObject:
     """Read one run."""
-    return _described(browsing.read_run(caller, run_id))
+    return searching.described(caller, searching.look_up(caller, run_id))
 
 
 @route("GET", "/runs/<run_id>/events", "read", answer=EventList)
 def read_events(caller: Caller, run_id: str) -> Json:
     """Read a run's audit trail, oldest first."""
-    return {"data": service().store.read.events(browsing.read_run(caller, run_id).id), "next_cursor": None}
+    return {"data": searching.events_of(caller, searching.look_up(caller, run_id)), "next_cursor": None}
 
 
 @route("POST", "/runs/<run_id>/claim", "perform", answer=ClaimObject)

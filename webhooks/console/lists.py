@@ -5,23 +5,27 @@ from functools import partial
 from flask import request
 from werkzeug.wrappers import Response
 
+from connectors.common.problem import Problem
+from jobs.history import history
+from jobs.history.history import HistoryUnavailable, NoHistory
 from jobs.rules import forms, indexes
 from jobs.rules.reports import summary
-from jobs.store import ids
 from jobs.store.reader import Page
 from webhooks.console import chart
 from webhooks.console.routing import go, page, show
 from webhooks.service import service
-from webhooks.use_cases import browsing, checklist, deciding
+from webhooks.use_cases import browsing, checklist, deciding, searching
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import (
     ApprovalFilter,
     RunFilter,
     validated,
 )
+from webhooks.use_cases.searching import Results
 
 PAGE_SIZE = 25
-_FILTERS = ("status", "stop_reason", "idempotency_key")
+_FILTERS = ("q", "idempotency_key", "status", "stop_reason", "tool", "key", "subject", "since", "until")
+_LABELS = {"since": "From", "until": "To"}
 
 
 @page("")
@@ -59,14 +63,34 @@ def inbox(caller: Caller) -> Response:
 @page("/runs")
 def run_list(caller: Caller) -> Response:
     filters = {name: text for name in _FILTERS if (text := request.args.get(name, "").strip())}
-    fields = validated(RunFilter, filters | {"limit": PAGE_SIZE, "cursor": request.args.get("cursor")})
-    found = browsing.find_runs(caller, fields)
-    if not found.runs and ids.is_valid(searched := filters.get("idempotency_key", "")):
-        return go("run_page", run_id=searched)
+    caller.require("read")
+    found = Results([], None)
+    problem: Problem | None = None
+    try:
+        found = searching.search(
+            caller, validated(RunFilter, filters | {"limit": PAGE_SIZE, "cursor": request.args.get("cursor")})
+        )
+    except (HistoryUnavailable, NoHistory) as refusal:
+        problem = refusal
+        if "q" in filters:  # the store still knows whole keys
+            found = searching.search(caller, validated(RunFilter, {"idempotency_key": filters["q"]}))
+    except Problem as refusal:
+        if refusal.field not in _FILTERS:
+            raise
+        problem = refusal
+        for name, label in _LABELS.items():
+            problem.detail = problem.detail.replace(f"{name}:", f"{label}:", 1).replace(f"`{name}`", label)
+    named = searching.named_in(filters.get("q") or filters.get("idempotency_key", ""))
+    if named and [run.id for run in found.runs] in ([], [named]):
+        return go("run_page", run_id=named)
     return show(
         "runs",
+        problem,
         found=found,
         filters=filters,
+        no_history=None if caller.history.exists else history.NEEDED,
+        tools=[tool.name for tool in browsing.tools(caller)],
+        keys=list(caller.space.keys) if caller.has("admin") else [],
         # It counts every key's runs.
         chart=chart.recent(service().store.read, caller.space.zone) if caller.has("review") else None,
     )

@@ -8,10 +8,11 @@ from werkzeug.wrappers import Response
 from connectors.common.inputs import Input
 from connectors.common.problem import Problem
 from jobs.config import UNNAMED
+from jobs.history.history import Kept
 from jobs.model import Run
 from jobs.rules import budgets, indexes, lifecycle
 from jobs.rules.forms import Stale, version_of
-from jobs.rules.reports import approval_view, next_actions, run_object, summary
+from jobs.rules.reports import approval_view, next_actions
 from jobs.rules.reports.next_actions import Action
 from jobs.rules.reports.run_object import RunObject
 from webhooks import forms
@@ -19,7 +20,7 @@ from webhooks.console import action_fields, timeline, words
 from webhooks.console.routing import go, page, show
 from webhooks.console.rows import Rows
 from webhooks.service import service
-from webhooks.use_cases import browsing, repairing
+from webhooks.use_cases import browsing, repairing, searching
 from webhooks.use_cases.caller import Caller, Task
 from webhooks.use_cases.requests import (
     Cancel,
@@ -42,9 +43,9 @@ _ACTIONS: dict[Action, tuple[Task, type[Input], Callable[..., Run]]] = {
 
 @page("/runs/<run_id>")
 def run_page(caller: Caller, run_id: str) -> Response:
-    run, read = browsing.read_run(caller, run_id), service().store.read
-    described = _described(run)
-    pending = approval_view.pending(run, read.now(), service().setup) if caller.may("decide") else []
+    run, read = searching.look_up(caller, run_id), service().store.read
+    described, live = _described(run), not isinstance(run, Kept)
+    pending = approval_view.pending(run, read.now(), service().setup) if live and caller.may("decide") else []
     return show(
         "run",
         run=run,
@@ -52,12 +53,13 @@ def run_page(caller: Caller, run_id: str) -> Response:
         task=approval_view.task_of(run),
         actions=[action for action in described.next_actions if caller.may(_ACTIONS[action][0])],
         links={question.approval.id: url_for(".approval", approval_id=question.approval.id) for question in pending},
-        entries=timeline.entries(run, read.events(run.id)),
+        entries=timeline.entries(run, searching.events_of(caller, run)),
         rows=Rows(run, service().setup) if run.spec.batch else None,
         usage=_usage(run) if run.spec.agent else [],
         engine=_engine(run),
-        troubled=any(map(indexes.is_troubled, run.messages)),
-        failed_undo=indexes.is_failed_undo(run) and caller.may("repair"),
+        kept=None if live else searching.ONLY_KEPT,
+        troubled=live and any(map(indexes.is_troubled, run.messages)),
+        failed_undo=live and indexes.is_failed_undo(run) and caller.may("repair"),
         version_of=version_of,
     )
 
@@ -155,9 +157,7 @@ def _form(caller: Caller, run_id: str, action: Action, **parts: str) -> Response
 
 def _described(run: Run) -> RunObject:
     """With its times in the console's zone."""
-    described = run_object.describe(run, setup := service().setup)
-    described.summary = described.summary if run.spec.test else summary.summarise(run, setup, g.caller.space.zone)
-    return described
+    return searching.described(g.caller, run, g.caller.space.zone)
 
 
 def _engine(run: Run) -> dict[str, str]:

@@ -20,9 +20,16 @@ def find_runs(caller: Caller, fields: RunFilter, label: str | None = None) -> Pa
         indexes.status(fields.status) if fields.status else None,
         indexes.reason(fields.stop_reason) if fields.stop_reason else None,
         indexes.request(fields.idempotency_key.strip()) if fields.idempotency_key else None,
+        indexes.subject(fields.subject) if fields.subject else None,
+        indexes.key(name) if (name := key_named(caller, fields.key)) else None,
         None if caller.has("review") else indexes.key(caller.name),
     ]
     return caller.service.store.read.page([*filter(None, wanted)] or [indexes.ALL], fields.limit, fields.cursor)
+
+
+def key_named(caller: Caller, name: str | None) -> str | None:
+    """As the whole server knows it."""
+    return name and caller.space.keys.get(name, name)
 
 
 def tools(caller: Caller) -> list[ToolObject]:

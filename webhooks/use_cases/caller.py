@@ -16,7 +16,18 @@ from jobs.settings.keys import Scope
 from webhooks.use_cases.service import Service
 
 Task = Literal[
-    "start", "perform", "read", "cancel", "deliver", "subscribe", "decide", "repair", "audit", "pause", "configure"
+    "start",
+    "perform",
+    "read",
+    "cancel",
+    "deliver",
+    "subscribe",
+    "decide",
+    "repair",
+    "audit",
+    "pause",
+    "configure",
+    "erase",
 ]
 # Any one of a task's scopes is enough, and `admin` may do everything.
 SCOPES: dict[Task, tuple[Scope, ...]] = {
@@ -31,6 +42,7 @@ SCOPES: dict[Task, tuple[Scope, ...]] = {
     "audit": ("review",),
     "pause": ("admin",),
     "configure": ("admin",),
+    "erase": ("admin",),
 }
 
 
@@ -103,11 +115,15 @@ class Caller:
     def may_name(self, approver: str) -> bool:
         return self.service.setup.may_name(self.space, self.name, approver)
 
+    def may_see(self, run: Run) -> bool:
+        return run.spec.key_name == self.name or self.has("review")
+
     def visible(self, run: Run | None) -> Run:
         """Another key's run is not found, rather than forbidden: its id is nobody else's business."""
-        if run is None or not (run.spec.key_name == self.name or self.has("review")):
+        if run is None or not self.may_see(run):
             detail = (
-                "There is no such run for this key. Check the id; runs older than the server's retention are removed."
+                "There is no such run for this key. Check the id; runs older than the server's retention are removed "
+                "or, in a longer history, can only be read."
             )
             raise Problem(404, "run_not_found", detail)
         return run

@@ -20,6 +20,7 @@ from jobs.settings.keys import KeyFields
 from jobs.settings.limits import LimitFields
 from jobs.settings.model import Approvers, Zone
 from jobs.tools import DISPLAY, Name, Tool, UrlTemplate, is_host
+from webhooks.use_cases import periods
 
 LONGEST_WAIT = 25
 MAX_ROWS = 2000
@@ -269,6 +270,19 @@ class Paging(Input):
 
 
 class RunFilter(Paging):
+    q: Annotated[str, AfterValidator(str.strip)] | None = Field(
+        None,
+        max_length=2000,
+        description="Whole words, all of which must be in the run's title, key, arguments, results or comments. "
+        "Or a run's id or address, which finds just that run.",
+    )
+    tool: Annotated[str, AfterValidator(_tool_or_host)] | None = Field(
+        None, description="A configured tool, an action, or a host."
+    )
+    key: Annotated[str, AfterValidator(str.strip)] | None = Field(None, description="The API key that started it.")
+    subject: Subject | None = Field(None, description="In full, in any case.")
+    since: str | None = Field(None, description=periods.SINCE)
+    until: str | None = Field(None, description=periods.UNTIL)
     status: Word[Status] | None = None
     stop_reason: Word[StopReason] | None = None
     idempotency_key: str | None = None

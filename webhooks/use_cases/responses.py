@@ -22,6 +22,7 @@ class ClaimObject(RunObject):
 class RunList(Output):
     data: list[RunObject]
     next_cursor: str | None
+    warning: IfAny = None
 
 
 class Event(Output):
