@@ -17,3 +17,9 @@ def page_policy(picture_origins: Iterable[str] = ()) -> str:
         f"default-src 'none'; style-src 'self'; img-src {pictures}; form-action 'self'; base-uri 'none'; "
         "frame-ancestors 'none'"
     )
+
+
+def as_csv(lines: Iterable[str], file_name: str) -> Response:
+    response = Response(lines, mimetype="text/csv", headers={"Cache-Control": "no-store"})
+    response.headers.set("Content-Disposition", "attachment", filename=file_name)
+    return response

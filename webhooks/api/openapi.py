@@ -124,6 +124,7 @@ def _examples() -> dict[str, Json]:
         "decide_approval": {"decision": "approve"},
         "subscribe": subscription | {"events": ["needs_review"]},
         "unsubscribe_url": subscription,
+        "erase": {"subject": "customer-1037", "dry_run": True},
         "put_tools": {"name": "hello", "url": subscription["url"], "description": "Say hello"},
         "put_keys": {"name": "n8n", "scopes": ["run"]},
         "put_providers": {"name": "local", "base_url": "https://models.example/v1", "model": "llama"},
@@ -136,7 +137,8 @@ def _examples() -> dict[str, Json]:
 
 
 def _operation(route: Route, schemas: Json) -> Json:
-    content = _content(route.answer) if route.answer else {"application/x-ndjson": {}}
+    lines = "text/csv" if route.path.endswith(".csv") else "application/x-ndjson"
+    content = _content(route.answer) if route.answer else {lines: {}}
     meanings = {
         202: "Accepted and durable.",
         200: "The key was seen before." if 202 in route.statuses else "Done.",

@@ -84,7 +84,7 @@ def route(
 
 def _take_workspace(query: Json, sent: Json, caller: Caller, task: Task | None) -> str:
     given = {as_text(fields.pop("workspace")).strip() for fields in (query, sent) if "workspace" in fields}
-    if given == {""} and task == "configure" and request.method != "GET" and caller.is_server_wide:
+    if given == {""} and task in ("configure", "erase") and request.method != "GET" and caller.is_server_wide:
         raise invalid("workspace", "this is empty. Name the workspace or, to change the whole server, leave it out.")
     named = given - {""}
     if len(named) > 1:

@@ -15,6 +15,7 @@ _REVIEWS = {
     "review.undo": "Undo requested",
     "review.deliver": "Sent again",
     "review.dismiss": "Taken off the inbox",
+    "run.erased": "Erased",
 }
 
 
@@ -115,7 +116,7 @@ def _about_run(event: Json, at: float) -> Entry | None:
         case "run.scheduled":
             return Entry(at, "Scheduled, and waiting for its time")
         case "run.paused":
-            return Entry(at, "Held by a pause")
+            return Entry(at, "On hold")
         case "run.stop_requested" if event["reason"] != "cancelled":
             return Entry(at, words.REASONS[event["reason"]], "stop", event["detail"])
         case "run.review_expired":

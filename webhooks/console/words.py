@@ -133,6 +133,11 @@ def clock(at: float, beside: float, zone: tzinfo) -> str:
     return f"{when:%H:%M:%S}" if when.date() == other.date() else f"{when.day} {when:%b, %H:%M}"
 
 
+def day(at: float, zone: tzinfo) -> str:
+    when = datetime.fromtimestamp(at, zone)
+    return f"{when.day} {when:%b %Y}"
+
+
 def ago(now: float, at: float) -> str:
     for size, unit in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")):
         if now - at >= size:

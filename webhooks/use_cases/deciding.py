@@ -9,7 +9,7 @@ from approval.question import ApprovalObject, Question
 from approval.votes import Voter
 from connectors.common.problem import Problem
 from jobs.config import Grant
-from jobs.model import Effect, run_id_of
+from jobs.model import Effect, Run, run_id_of
 from jobs.rules import indexes
 from jobs.rules.effects import policy_changes
 from jobs.rules.effects.decide import Ballot, check_room, decide, locate
@@ -25,6 +25,7 @@ from webhooks.use_cases.service import Service
 def question(approval_id: str, store: Store, room: str | None = None) -> Question:
     run, effect = locate(approval_id, store.read.run)
     check_room(run, effect, room)
+    _check_not_erased(run, effect, store)
     return approval_view.question(run, effect, store.read.now(), store.setup)
 
 
@@ -33,6 +34,7 @@ def open_link(approval_id: str, voter: Voter, store: Store) -> tuple[Question, E
     if not voter.name.startswith("key:") and not policy_changes.still_names(voter.name, run, effect, store.setup):
         detail = "The approvers of this request have changed, so this link no longer opens it. No answer is needed."
         raise Problem(403, "not_an_approver", detail)
+    _check_not_erased(run, effect, store)
     return approval_view.question(run, effect, store.read.now(), store.setup), effect
 
 
@@ -83,6 +85,12 @@ def inbox_holder(token: str, service: Service) -> tuple[Voter, Scope]:
         raise _not_valid()
     name, _, workspace = holder.partition(" ")
     return Voter(name=name, via="link"), Scope(workspace)
+
+
+def _check_not_erased(run: Run, effect: Effect, store: Store) -> None:
+    if run.erased_at and effect.approval:
+        outcome = effect.approval.outcome(store.read.now(), store.setup.of(run).zone)
+        raise Problem(410, "approval_erased", f"{outcome} What it was about has been erased since.")
 
 
 def _links_of(key: Grant, service: Service) -> Links:

@@ -4,6 +4,8 @@ This marks a run as erased. Every commit of such a run then stores only what bla
 that comes late brings nothing back.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 from connectors.common import jsontext
@@ -22,6 +24,30 @@ Why = Literal[
     "other_spelling",  # its subject differs in upper and lower case, and so may be someone else's id
     "shared",  # it repeats an erased action, but is also about something or someone else
 ]
+Doubt = Callable[[Run], Why | None]  # whether a run is to be left as it is
+
+
+@dataclass(frozen=True)
+class Family:
+    """A run with its retries and its undo. Either all of them are erased or none is, so that none is lost track of."""
+
+    runs: list[Run]
+    left: dict[str, Why]
+
+    @property
+    def to_erase(self) -> list[Run]:
+        return [] if self.left else [run for run in self.runs if not run.erased_at]
+
+
+def family_of(first: Run, find: Callable[[str], Run | None], obstacle: Doubt) -> Family:
+    runs, seen = [first], {first.id}
+    for run in runs:
+        others = {run_id for run_id in (run.spec.parent_id, run.retried_as, run.undone_by) if run_id} - seen
+        runs += filter(None, map(find, sorted(others)))
+        seen |= others
+    blocked = {run.id: why for run in runs if (why := obstacle(run))}
+    held_up: dict[str, Why] = {run.id: "related" for run in runs if blocked and not run.erased_at}
+    return Family(runs, held_up | blocked)
 
 
 def obstacle(run: Run) -> Why | None:
@@ -32,7 +58,11 @@ def obstacle(run: Run) -> Why | None:
     return None if retention.closed_at(run) else "delivering"
 
 
-def mismatch(run: Run, subject: str, workspace: str) -> Why | None:
+def no_doubt(run: Run) -> None:
+    return None
+
+
+def is_someone_else(subject: str, workspace: str, run: Run) -> Why | None:
     """Of a run that is listed under this subject. An erasure cannot be taken back, so a near miss is only reported."""
     if (run.spec.workspace or "") != workspace:
         return "other_workspace"
@@ -41,25 +71,15 @@ def mismatch(run: Run, subject: str, workspace: str) -> Why | None:
     return "other_spelling" if is_an_id and own != indexes.spelled(subject) else None
 
 
-def is_shared(copy: Run, subject: str | None) -> bool:
+def is_shared(subject: str | None, copy: Run) -> Why | None:
     """Of a run that quotes one with this subject. It goes with that run unless it has more to tell."""
-    own = copy.spec.subject
-    if own and subject:
-        return indexes.subject(own) != indexes.subject(subject)
-    return len(copy.effects) > 1 or copy.spec.agent is not None
-
-
-def relatives(run: Run) -> list[str]:
-    return [run_id for run_id in (run.spec.parent_id, run.retried_as, run.undone_by) if run_id]
-
-
-def mark(run: Run, by: str, now: float) -> None:
-    run.erased_at = now
-    run.log("run.erased", by=by)
+    if own := copy.spec.subject:
+        return None if subject and indexes.spelled(own) == indexes.spelled(subject) else "shared"
+    return "shared" if len(copy.effects) > 1 or copy.spec.agent else None
 
 
 def erase(run: Run, by: str, world: World) -> None:
-    """It must have no obstacle. Its keys stay taken, known by their hashes alone."""
+    """Its keys stay taken, known by their hashes alone."""
     run.spec = run.spec.model_copy(update={"key_record": start.record_name(run.spec)})
     for effect in run.effects:
         if effect.business_key:
@@ -69,4 +89,5 @@ def erase(run: Run, by: str, world: World) -> None:
             effect.erased_key = ErasedKey(arguments=jsontext.digest(effect.arguments), tool=tool)
             if holds:
                 ledger.publish_key(effect, world)
-    mark(run, by, world.now)
+    run.erased_at = world.now
+    run.log("run.erased", by=by)
