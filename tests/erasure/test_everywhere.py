@@ -114,7 +114,7 @@ def live_a_life(stopline, shop, mailbox, provider, receiver, said):
         [thought, say(said.turn), call("note", who=said.call), call(said.invented_tool)], say(said.answer)
     )
     agent = {"input": f"{script.task} {said.task}", "instructions": said.instructions, "tools": ["note"]}
-    runs += [stopline.start("/v1/runs", **agent, model_options={"metadata": {"for": said.option}}, **about)]
+    runs += [stopline.start("/v1/runs", **agent, model_options={"include": [said.option]}, **about)]
     return [delivered(stopline, run) for run in runs], link, first
 
 

@@ -47,7 +47,7 @@ def everything(desk):
 def age(desk):
     """Until the store has dropped what is over, and only the history has it."""
     desk.copy()
-    desk.now += 100
+    desk.store.copied_to, desk.now = None, desk.now + 100  # the copier's mark goes by the real clock
     desk.store.purge(10)
 
 
@@ -236,18 +236,17 @@ def test_runs_that_only_the_history_has_are_erased_with_their_retries_and_copies
 def test_while_the_history_is_away_the_store_is_erased_and_the_answer_says_what_is_not(desk, tmp_path):
     old = desk.send(ANNA, subject="anna")
     age(desk)
-    new, working = desk.send(ANNA, subject="anna"), desk.history
+    new = desk.send(ANNA, subject="anna")
     (broken := tmp_path / "broken.sqlite").write_text("This is no database. " * 100)
-    desk.history = History(f"sqlite:///{broken}")
-    outcome = erase(desk, subject="anna")
+    without = caller_at(desk, history=History(f"sqlite:///{broken}"))
+    outcome = erasing.erase(without, "anna", [])
     assert (erased(outcome), outcome.history, outcome.done) == ([new], "unavailable", False)
     with pytest.raises(Problem, match="cannot reach its history"):
-        erase(desk, old)
-    desk.history = working
+        erasing.erase(without, None, [old])
     assert erased(erase(desk, subject="anna")) == [old]
 
 
 def test_with_no_history_the_store_alone_is_erased(desk):
-    run_id, desk.history = desk.send(ANNA, subject="anna"), History()
-    outcome = erase(desk, subject="anna")
+    run_id = desk.send(ANNA, subject="anna")
+    outcome = erasing.erase(caller_at(desk, history=History()), "anna", [])
     assert (erased(outcome), outcome.history, outcome.files, outcome.done) == ([run_id], None, None, True)

@@ -26,7 +26,7 @@ BERLIN = ZoneInfo("Europe/Berlin")
 @pytest.fixture(autouse=True)
 def with_approvers(desk):
     setup = setup_of([ANN, BOB], refund={}, pay={"approval": "always"}, wire={"approval": {"quorum": 2}})
-    acme = Workspace("acme", setup.home.tools, [ANN], zone=BERLIN)
+    acme = Workspace("acme", setup.home.tools, approvers=[ANN], zone=BERLIN)
     desk.restart(replace(setup, workspaces={"acme": acme}))
 
 
@@ -57,8 +57,9 @@ def test_the_figures_say_what_was_asked_who_answered_how_fast_and_why_runs_stopp
     desk.approve(wire, ANN)
     desk.go(OK, OK, OK)
     desk.send(reply=BROKEN)
-    desk.begin({}, "pay", expires_in=1)
-    desk.go()
+    late = desk.begin({}, "pay", expires_in=1)
+    desk.now += 2
+    desk.work(f"{late} work")
     desk.begin({}, "pay")
     desk.copy()
 
@@ -139,6 +140,5 @@ def test_a_report_says_when_it_reaches_further_than_the_history_does(desk):
 
 
 def test_with_no_history_it_says_what_it_needs_before_the_answer_begins(desk):
-    desk.history = History()
     with pytest.raises(Problem, match=r"set history\.url"):
-        reporting.decisions_csv(caller_at(desk), DecisionsFilter())
+        reporting.decisions_csv(caller_at(desk, history=History()), DecisionsFilter())

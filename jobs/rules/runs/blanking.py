@@ -50,7 +50,7 @@ _KEPT_FACTS = frozenset(
 
 def run(original: Run, now: float) -> Run:
     """A copy without what was said. Its events that are not yet committed are left out."""
-    blank = _kept(original)
+    blank = _kept(original, Run)
     blank.spec.inline = [""] * len(original.spec.inline)  # no secret opens these, so its own tools count as gone
     subscribers = {waiter.id for waiter in original.waiters if waiter.subscription}
     blank.waiters = [waiter for waiter in blank.waiters if waiter.id not in subscribers]
@@ -69,19 +69,19 @@ def event(original: Json) -> Json:
     return {name: fact if name in _KEPT_FACTS and name != said else _emptied(fact) for name, fact in original.items()}
 
 
-def _kept(part: M) -> M:
+def _kept(part: M, kind: type[M]) -> M:
     values = {}
-    for name, field in type(part).model_fields.items():
+    for name, field in kind.model_fields.items():
         value = getattr(part, name)
-        if name in KEPT[type(part)]:
+        if name in KEPT[kind]:
             values[name] = [_within(item) for item in value] if isinstance(value, list) else _within(value)
         elif field.is_required():
             values[name] = ERASED if name == "input" else _emptied(value)
-    return type(part)(**values)
+    return kind(**values)
 
 
 def _within(value: Any) -> Any:
-    return _kept(value) if isinstance(value, BaseModel) else value
+    return _kept(value, type(value)) if isinstance(value, BaseModel) else value
 
 
 def _emptied(value: Any) -> Any:
