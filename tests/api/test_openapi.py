@@ -35,7 +35,8 @@ def document(stopline):
 def check(document, name, value):
     schemas = document["components"]["schemas"]
     Draft202012Validator({"$ref": f"#/components/schemas/{name}", "components": {"schemas": schemas}}).validate(value)
-    if_used = {"workspace", "send_at", "dropped_by"} | ({"effects"} if name == "ApprovalObject" else set())
+    if_used = {"workspace", "send_at", "dropped_by", "subject", "erased_at"}
+    if_used |= {"effects"} if name == "ApprovalObject" else set()
     assert value.keys() == schemas[name]["properties"].keys() - if_used
 
 

@@ -137,7 +137,10 @@ def in_the_store(stopline):
 
 def in_the_files(stopline):
     files = [stopline.folder / "serve.log", *(stopline.folder / ".stopline").rglob("*")]
-    return b"".join(file.read_bytes() for file in files if file.is_file())
+    try:
+        return b"".join(file.read_bytes() for file in files if file.is_file())
+    except FileNotFoundError:  # the store has just replaced it
+        return in_the_files(stopline)
 
 
 def in_the_answers(stopline, runs, link):
@@ -253,3 +256,21 @@ def test_an_admin_finds_a_person_in_the_console_and_erases_the_runs_that_they_ti
     page.get_by_role("button", name="Erase for good").click()
     assert page.locator("#summary").inner_text().startswith("1 run was erased.")
     assert (stopline.read(hers)["title"], stopline.read(his)["title"]) == (None, "<b>Max Müller</b>")
+
+
+def test_a_reviewer_reads_the_report_and_downloads_its_decisions(stopline):
+    stopline.set("workspaces/shop", {"private_hosts": True})
+    reviewer, workflow = (stopline.new_key(name, "shop", scopes=[name]) for name in ("review", "run"))
+    run = workflow.effect(action="Call", approval="always", title="=<b>Müller</b>")
+    stopline.decide(stopline.approvals(run)[0], "reject")
+    sheet = until(lambda: "rejected" in (got := reviewer.get("/v1/decisions.csv")).text and got, "the history")
+    assert sheet.headers["Content-Disposition"] == "attachment; filename=decisions_shop.csv"
+    assert (sheet.text.count("\n"), "Content-Length" in sheet.headers) == (2, False)
+    assert ",'=<b>Müller</b>," in sheet.text and workflow.get("/v1/decisions.csv").status_code == 403
+
+    visitor = Visitor(stopline, reviewer.key)
+    assert visitor.send("GET", "/console/decisions.csv").content == sheet.content
+    report = words(visitor.send("GET", "/console/reports?since="))
+    assert "1 rejected" in report and "key:admin" in report and "=<b>Müller</b>" in report
+    assert "Nothing happened" in words(visitor.send("GET", "/console/reports?since=2020-01-01&until=2020-01-31"))
+    assert "To: this is before From" in words(visitor.send("GET", "/console/reports?since=2020-02-01&until=2020-01-01"))
