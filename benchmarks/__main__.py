@@ -18,16 +18,19 @@ from benchmarks.measures import (
     batch,
     blocking,
     cancel,
+    copy,
     crowd,
     memory,
     parked,
     peers,
     scale,
+    search,
     steps,
     store,
     workers,
 )
 from benchmarks.options import Options
+from benchmarks.service import DATABASES
 from benchmarks.systems import TITLES
 from benchmarks.waiting import Invalid
 
@@ -42,6 +45,8 @@ MEASURES = {
         parked,
         crowd,
         scale,
+        search,
+        copy,
         steps,
         batch,
         store,
@@ -54,10 +59,13 @@ MEASURES = {
 @click.command(epilog="\b\n" + "\n".join(f"{name:9}{module.__doc__}" for name, module in MEASURES.items()))
 @click.argument("names", nargs=-1, type=click.Choice(list(MEASURES)), metavar="[MEASURE]...")
 @click.option("--size", default=1.0, type=click.FloatRange(0, 4, min_open=True), help="Scales every count; try 0.02.")
-@click.option("--rounds", default=3, type=click.IntRange(1, 50), show_default=True, help="Rounds of `peers`.")
+@click.option("--rounds", default=3, type=click.IntRange(1, 50), show_default=True, help="Of `peers` and `copy`.")
 @click.option("--systems", default=",".join(TITLES), show_default=True, help="What `peers` compares.")
 @click.option("--peer-processes", default=1, type=click.IntRange(1, 16), show_default=True, help="For each peer.")
-def main(names: Sequence[str], size: float, rounds: int, systems: str, peer_processes: int) -> None:
+@click.option("--database", type=click.Choice(list(DATABASES)), help="Only this one, in `search` and `copy`.")
+def main(
+    names: Sequence[str], size: float, rounds: int, systems: str, peer_processes: int, database: str | None
+) -> None:
     """Run the named measures, or all. A missed mark is reported; only a measure that could not be taken fails."""
     if sys.platform != "linux":
         raise click.ClickException("The benchmarks read CPU time and memory from /proc, so they need Linux.")
@@ -68,7 +76,8 @@ def main(names: Sequence[str], size: float, rounds: int, systems: str, peer_proc
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     print(_machine(), "" if size == 1 else f"Size {size:g}: the marks are meant for size 1.", end="\n\n", flush=True)
-    options, rows, failed = Options(size, rounds, chosen, peer_processes), [], False
+    options = Options(size, rounds, chosen, peer_processes, [database] if database else list(DATABASES))
+    rows, failed = [], False
     for name in names or MEASURES:
         began = time.monotonic()
         try:

@@ -9,6 +9,7 @@ class Options:
     rounds: int
     systems: list[str]
     peer_processes: int
+    databases: list[str]
 
     def sized(self, full: int, least: int = 3) -> int:
         return max(round(full * self.size), least)

@@ -20,14 +20,14 @@ def programs() -> Path:
     packaged = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"), key=lambda path: float(path.parts[-3]))
     if found := shutil.which("postgres") or (packaged and packaged[-1]):
         return Path(found).resolve().parent
-    raise Invalid("DBOS needs a PostgreSQL server. Install one (apt-get install postgresql), or leave out dbos.")
+    raise Invalid("This needs a PostgreSQL server. Install one: apt-get install postgresql")
 
 
 def version() -> str:
     return subprocess.check_output([programs() / "postgres", "--version"], text=True).split()[2]
 
 
-async def start(processes: Processes) -> str:
+async def start(processes: Processes, database: str = "bench") -> str:
     """Add a server to these processes, and give its URL."""
     folder, port, password = processes.folder, free_port(), secrets.token_hex(16)
     (folder / "password").write_text(password)
@@ -46,4 +46,4 @@ async def start(processes: Processes) -> str:
     serve = [programs() / "postgres", "-D", "cluster", "-h", HOST, "-p", str(port), "-k", ""]
     processes.start(serve, {}, stop_with=signal.SIGINT, **account)
     await processes.logged("ready to accept connections")
-    return f"postgresql://bench:{password}@{HOST}:{port}/bench"
+    return f"postgresql://bench:{password}@{HOST}:{port}/{database}"

@@ -16,5 +16,7 @@ async def measure(options: Options) -> list[Row]:
         await workload.throughput(service, sink, runs)
         await asyncio.sleep(3)
         used = service.processes.pss_bytes() / 1e6
-    figure = f"{used:.0f} MB PSS after {runs} runs; {fresh:.0f} MB when just started"
-    return [Row("Memory of the whole service at rest", figure, "under 250 MB", max(fresh, used) < 250)]
+        await service.client.get("/v1/runs?q=order")
+        searched = service.processes.pss_bytes() / 1e6
+    figure = f"{used:.0f} MB PSS after {runs} runs; {fresh:.0f} MB when just started; {searched:.0f} MB after a search"
+    return [Row("Memory of the whole service at rest", figure, "under 260 MB", max(fresh, used, searched) < 260)]
