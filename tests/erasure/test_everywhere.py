@@ -272,5 +272,5 @@ def test_a_reviewer_reads_the_report_and_downloads_its_decisions(stopline):
     assert visitor.send("GET", "/console/decisions.csv").content == sheet.content
     report = words(visitor.send("GET", "/console/reports?since="))
     assert "1 rejected" in report and "key:admin" in report and "=<b>Müller</b>" in report
-    assert "Nothing happened" in words(visitor.send("GET", "/console/reports?since=2020-01-01&until=2020-01-31"))
+    assert "are no longer kept" in words(visitor.send("GET", "/console/reports?since=2020-01-01&until=2020-01-31"))
     assert "To: this is before From" in words(visitor.send("GET", "/console/reports?since=2020-02-01&until=2020-01-01"))

@@ -45,7 +45,7 @@ def furnish(stopline, receiver, workspace):
     ]:
         stopline.set(setting, value, workspace=workspace)
     owner = stopline.new_key(PRIVATE, workspace, scopes=["admin"])
-    asking = owner.effect(tool="theirs", arguments=text, title=PRIVATE)
+    asking = owner.effect(tool="theirs", arguments=text, title=PRIVATE, subject="customer-7")
     doubtful = owner.reach(owner.effect(url=tool["url"], body=text, approval="never", title=PRIVATE), "needs_review")
     runs = [
         owner.when(asking, lambda now: [d["state"] for d in now["deliveries"]] == ["delivered"]),
@@ -121,6 +121,10 @@ def test_no_route_shows_or_changes_what_is_not_the_workspaces_own(stopline, rece
         for run in other.runs:
             value = run["idempotency_key"] if name == "idempotency_key" else run["id"]
             assert PRIVATE not in send(stranger, visitor, csrf, "GET", path, **{name: value}).text
+    for path in ("/v1/runs", "/console/runs", "/console/erase"):
+        answer = send(stranger, visitor, csrf, "GET", path, subject="customer-7")
+        assert answer.ok and other.runs[0]["id"] not in answer.text
+    assert send(stranger, visitor, csrf, "GET", "/console/erase", run_id=other.runs[0]["id"]).status_code == 404
     assert faults == []
     assert state_of(other) == before
 

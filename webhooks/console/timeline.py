@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from connectors.common.jsontext import Json
 from connectors.common.text import counted, sentence
 from jobs.config import UNNAMED
-from jobs.model import Effect, Run
+from jobs.model import ERASED, Effect, Run
 from webhooks.console import words
 
 _REVIEWS = {
@@ -145,7 +145,7 @@ def _about_effect(event: Json) -> str | None:
     match event["type"]:
         case "approval.requested":
             asked = f"Asked {', '.join(event['approvers'])}" if event["approvers"] else "Asked for approval"
-            return f"{asked}, because {event['because']}"
+            return asked if event["because"] == ERASED else f"{asked}, because {event['because']}"
         case "approval.amended":
             lost = f". The answer from {', '.join(event['votes_lost'])} no longer counts" if event["votes_lost"] else ""
             added = f". {', '.join(event['added'])} had not been asked before" if event["added"] else ""

@@ -7,7 +7,7 @@ from webhooks.use_cases.erasing import Outcome
 
 _WHY: dict[Why, str] = {
     "unsettled": "It is still under way. Cancel it, or wait until it has ended, and erase again.",
-    "needs_review": "It needs review, which takes what it says. Settle or close that, and erase again.",
+    "needs_review": "Someone has yet to review it, and needs its details for that. Then erase again.",
     "delivering": "Its result or a notice has not been delivered yet. Erase again once it has, or has been given up.",
     "related": "A retry or an undo that belongs with it is left, and they are only erased together.",
     "other_workspace": "It is in {workspace}, where this subject may be someone else. Erase it there.",
