@@ -1,7 +1,7 @@
 """Follows the store's audit stream, and copies each run that it names as that run now is.
 
 The cursor moves in the transaction that writes the rows, and only if nobody else has written since it was read. So a
-copier may die at any point, and several may run. The stream names every stored run, so a first copy is the same.
+copier may die at any point, and several may run. The stream names the stored runs, so a first copy is the same.
 """
 
 import time
@@ -13,7 +13,8 @@ import structlog
 from jobs.history import rows, writing
 from jobs.history.history import History, HistoryUnavailable
 from jobs.history.tables import progress
-from jobs.store import codec, trail
+from jobs.model import FORMAT
+from jobs.store import codec, migrations, trail
 from jobs.store.faults import NewerFormat
 from jobs.store.reader import shown_event
 from jobs.store.store import Store
@@ -21,16 +22,23 @@ from jobs.store.trail import Mark
 
 log = structlog.get_logger()
 _COMMITS, _BYTES = 1000, 2_000_000  # in one transaction
-# A run of more bytes than this, such as a long batch, rests while it is `running`: a second for each so many.
-_LARGE, _LONGEST_REST = 100_000, 30
+# A run that is on its way rests before it is copied, so that most are copied once. One of more bytes than _LARGE, such
+# as a long batch, rests between its copies too: a second for each so many.
+_MOVING, _LARGE, _LONGEST_REST = ("queued", "running"), 100_000, 30
 
 
 class Copier:
-    def __init__(self, store: Store, history: History) -> None:
+    def __init__(self, store: Store, history: History, rest: float = 1) -> None:
         self._store = store
         self._history = history
+        self._rest = rest
         self._resting: dict[str, float] = {}
+        self._done_to: str | None = None
         self._fault: str | None = None
+
+    def is_idle(self) -> bool:
+        """Nothing is owed, and nothing has happened since the last copy. This asks only the store."""
+        return self._done_to is not None and not self._store.trail.after(self._done_to, 1).full
 
     def copy(self) -> bool:
         """True if there is more."""
@@ -40,7 +48,7 @@ class Copier:
         except HistoryUnavailable as error:
             if not self._fault:
                 log.warning("history.away", why=error.cause, note="Runs go on, and are copied once it is back.")
-            self._fault = error.cause
+            self._fault, self._done_to = error.cause, None
             self._store.trail.set_mark(replace(self._store.trail.mark(self._history.name), fault=error.cause))
             return False
         if self._fault:
@@ -58,6 +66,8 @@ class Copier:
             cursor = trail.START
         behind = any(run_id not in self._resting for run_id in owed)
         stretch = trail.Stretch([], [], cursor, True) if behind else store.trail.after(cursor, _COMMITS)
+        if cursor == trail.START != stretch.cursor:
+            owed += store.trail.older_runs()
         due, owed, more = self._share_out([*owed, *stretch.run_ids])
         if due or (stretch.cursor, " ".join(owed)) != (known_cursor, known_owed):
             copies = [copy for loaded in store.trail.load(due) if (copy := _rows_of(*loaded))]
@@ -73,6 +83,7 @@ class Copier:
         else:
             through = trail.order(stretch.cursor)[0] / 1000 if stretch.full else began
             store.trail.set_mark(Mark(self._history.name, stretch.cursor, through))
+        self._done_to = None if owed else stretch.cursor
         return more or stretch.full
 
     def _is_of_this_store(self, cursor: str) -> bool:
@@ -83,27 +94,32 @@ class Copier:
     def _share_out(self, run_ids: list[str]) -> tuple[list[str], list[str], bool]:
         """Those to copy now, those that must wait, and whether any of these waits only for want of room."""
         now, room, due, owed, more = time.monotonic(), _BYTES, [], [], False
-        self._resting = {run_id: until for run_id, until in self._resting.items() if until > now}
-        for run_id, (status, size) in self._store.trail.sizes(list(dict.fromkeys(run_ids))).items():
-            if status != "running":
-                self._resting.pop(run_id, None)
-            if run_id in self._resting or room <= 0:
+        sizes = self._store.trail.sizes(list(dict.fromkeys(run_ids)))
+        resting = {run_id: until for run_id, until in self._resting.items() if until > now}
+        for run_id, (status, size) in sizes.items():
+            if status not in _MOVING:
+                resting.pop(run_id, None)
+            elif self._rest and run_id not in self._resting:
+                resting[run_id] = now + self._rest
+            if run_id in resting or room <= 0:
                 owed.append(run_id)
-                more |= run_id not in self._resting
+                more |= run_id not in resting
                 continue
             due.append(run_id)
             room -= size
             if status == "running" and size > _LARGE:
-                self._resting[run_id] = now + min(size / _LARGE, _LONGEST_REST)
+                resting[run_id] = now + min(size / _LARGE, _LONGEST_REST)
+        self._resting = resting
         return due, owed, more
 
 
 def _rows_of(run_id: str, fields: list[bytes], lines: list[bytes]) -> rows.Rows | None:
     """A run that cannot be read must not hold up all the others."""
     try:
-        run = codec.decode(codec.text_fields(fields))
+        stored, written_in = codec.assembled(codec.text_fields(fields))
+        run = migrations.migrated(stored, written_in)
         events = [shown_event(line, run_id, position) for position, line in enumerate(lines)]
-        return None if run.spec.test else rows.of(run, events)
+        return None if run.spec.test else rows.of(run, events, stored if written_in == FORMAT else None)
     except NewerFormat:
         raise
     except Exception as error:

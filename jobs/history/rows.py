@@ -15,26 +15,32 @@ from jobs.store import ids, migrations
 _CLOSING = ("approval.approved", "approval.rejected", "approval.expired", "approval.withdrawn")
 
 
+# The most numerous rows are plain tuples, in the order of their table's columns.
+Event = tuple[str, str | None, str, str, str, str, str]
+
+
 @dataclass(frozen=True)
 class Rows:
     run: Json
     effects: list[Json]
     decisions: list[Json]
     votes: list[Json]
-    events: list[Json]
+    events: list[Event]
     terms: set[int]
 
 
-def of(run: Run, events: list[Json]) -> Rows:
-    """`events` are as the API gives them."""
+def of(run: Run, events: list[Json], stored: Json | None = None) -> Rows:
+    """`events` are as the API gives them. `stored` is the JSON that the run was made from, and is used up."""
     if run.erased_at:  # a repeat of its request may have put something on it since
         plain = Run.model_construct(**dict(run))
         run, events = blanking.run(plain, run.erased_at), [blanking.event(event) for event in events]
+        stored = None
     spec, engine = run.spec, run.engine if run.spec.agent else None
     whose: Json = {"workspace": spec.workspace or "", "key_name": spec.key_name}
     own = whose | {"run_id": run.id}
-    event_rows = [of_event(event) | whose for event in events]
-    decisions, votes = _decisions(run, events)
+    event_rows = [of_event(event, spec.workspace, spec.key_name) for event in events]
+    told = [event for event in events if event["type"].startswith("approval.")]
+    decisions, votes = _decisions(run, told) if told else ([], [])
     row = whose | {
         "id": run.id,
         "kind": spec.kind,
@@ -54,7 +60,7 @@ def of(run: Run, events: list[Json]) -> Rows:
         "closed_at": run.settled_at if run.status in ("completed", "stopped") else None,
         "erased_at": run.erased_at,
         "place": ids.place(run.id),
-        "document": _document(run),
+        "document": _document(stored or run.model_dump(exclude_defaults=True)),
     }
     effects: list[Json] = [
         own
@@ -85,16 +91,10 @@ def of(run: Run, events: list[Json]) -> Rows:
     )
 
 
-def of_event(event: Json) -> Json:
-    return {
-        "id": event["id"],
-        "run_id": event["run_id"],
-        "workspace": event.get("workspace") or "",
-        "key_name": "",
-        "type": event["type"],
-        "happened_at": _time(event),
-        "data": jsontext.dump(event),
-    }
+def of_event(event: Json, workspace: str | None = None, key_name: str = "") -> Event:
+    workspace = (workspace if event["run_id"] else event.get("workspace")) or ""
+    at = f"{event['at'][:10]} {event['at'][11:-1]}000"
+    return event["id"], event["run_id"], workspace, key_name, event["type"], at, jsontext.dump(event)
 
 
 def run_in(document: str) -> Kept:
@@ -103,11 +103,10 @@ def run_in(document: str) -> Kept:
     return Kept.model_construct(**dict(run))
 
 
-def _document(run: Run) -> str:
+def _document(plain: Json) -> str:
     """What is sealed is left out, not copied sealed: STOPLINE_SECRET must not open anything here."""
-    plain = run.model_dump(exclude_defaults=True)
-    if run.spec.inline:
-        plain["spec"]["inline"] = [""] * len(run.spec.inline)
+    if sealed := plain["spec"].get("inline"):
+        plain["spec"]["inline"] = [""] * len(sealed)
     for engine in filter(None, [plain["spec"].get("agent"), plain.get("moved_to")]):
         engine.pop("options", None)
     for effect in (*plain.get("effects", ()), *plain.get("earlier", ())):

@@ -6,9 +6,9 @@ A-1037, a mail address or Chinese, each is a term and so is each pair of neighbo
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable
 from hashlib import blake2b
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 from connectors.common.jsontext import as_text
@@ -38,25 +38,19 @@ def of_run(run: Run, comments: list[str]) -> set[int]:
         idempotency_key=None if run.erased_at else spec.idempotency_key,
     )
     tools = {effect.tool for effect in effects}
-    found.update(*(of_filters(tool=tool) for tool in tools))
-    found.update(*(of_filters(quoting=run_id) for run_id in run.quotes))
+    found.update([_of_filter("tool", tool) for tool in tools], [_of_filter("quoting", other) for other in run.quotes])
     if run.erased_at:
         return found
-    said = chain(
-        [spec.title, spec.subject, spec.idempotency_key, *tools, *comments],
-        (value for effect in effects for value in (effect.arguments, effect.proposed)),
-        [spec.agent and spec.agent.input, run.output, run.output_json, run.partial_output, spec.context],
-        (effect.response.body for effect in effects if effect.response),
-    )
-    seen: set[str] = set()
-    for text in chain.from_iterable(map(_texts, said)):
-        decomposed = _decomposed(text[:LONGEST_TEXT])
-        spellings = [decomposed, _UMLAUT.sub("e", decomposed)] if "\u0308" in decomposed else [decomposed]
-        for joined in (joined for spelling in spellings for joined in _folded(spelling).split()):
-            if joined not in seen:
-                seen.add(joined)
-                words = _words(joined)
-                found.update(map(_number, chain(words, map(" ".join, pairwise(words)))))
+    said: list[Any] = [spec.title, spec.subject, spec.idempotency_key, *tools, *comments]
+    said += [value for effect in effects for value in (effect.arguments, effect.proposed)]
+    said += [spec.agent and spec.agent.input, run.output, run.output_json, run.partial_output, spec.context]
+    said += [effect.response.body for effect in effects if effect.response]
+    text = _decomposed(" ".join(_texts(said, [])))
+    if "\u0308" in text:
+        text += " " + _UMLAUT.sub("e", text)
+    for joined in dict.fromkeys(_folded(text).split()):
+        words = _words(joined)
+        found.update(map(_number, words), map(_number, map(" ".join, pairwise(words))))
         if len(found) >= MOST_TERMS:
             break
     return found
@@ -70,18 +64,24 @@ def of_query(text: str) -> list[int]:
 
 
 def of_filters(**filters: str | None) -> set[int]:
-    def plain(name: str, value: str) -> str:
-        return indexes.spelled(value).casefold() if name in ("tool", "subject") else value
-
-    return {_number(f"{name}:{plain(name, value).strip()}") for name, value in filters.items() if value}
+    return {_of_filter(name, value) for name, value in filters.items() if value}
 
 
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts(inner)
-    elif value is not None and not isinstance(value, bool):
-        yield as_text(value)
+def _of_filter(name: str, value: str) -> int:
+    return _number(f"{name}:{indexes.spelled(value).casefold() if name in ('tool', 'subject') else value.strip()}")
+
+
+def _texts(values: Iterable[Any], found: list[str]) -> list[str]:
+    for value in values:
+        if value is None or isinstance(value, bool):
+            continue
+        if isinstance(value, dict):
+            _texts(value.values(), found)
+        elif isinstance(value, list):
+            _texts(value, found)
+        else:
+            found.append((value if isinstance(value, str) else as_text(value))[:LONGEST_TEXT])
+    return found
 
 
 def _decomposed(text: str) -> str:
@@ -94,6 +94,8 @@ def _folded(text: str) -> str:
 
 def _words(joined: str) -> list[str]:
     """INV1037 is two words, and a random id is one."""
+    if joined.isascii() and (joined.isalpha() or joined.isdecimal()):
+        return [joined]
     words: list[str] = []
     for word in _WORD.findall(joined):
         parts = [word] if word.isalpha() or word.isdecimal() else _LETTERS_OR_DIGITS.findall(word)

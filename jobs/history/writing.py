@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sql
@@ -11,18 +12,22 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
-from jobs.history.rows import Rows
+from jobs.history.rows import Event, Rows
 from jobs.history.tables import Moment, decisions, effects, events, progress, runs, terms, votes
 from jobs.rules.runs import blanking
 
 _PARTS = (effects, decisions, votes)
+_TERMS_OF = sql.select(runs.c.id, runs.c.terms).where(runs.c.id.in_(sql.bindparam("ids", expanding=True)))
 
 
 def save(connection: Connection, copies: Sequence[Rows]) -> None:
     """Events are only added or reworded, so those that a store lost by being restored stay here."""
-    wanted = sql.select(runs.c.id, runs.c.terms).where(runs.c.id.in_([copy.run["id"] for copy in copies]))
-    known = {run_id: set(jsontext.load(text)) for run_id, text in connection.execute(wanted).all()}
+    if not copies:
+        return
+    found = connection.execute(_TERMS_OF, {"ids": [copy.run["id"] for copy in copies]}).all()
+    known, earlier = {run_id: set(jsontext.load(text)) for run_id, text in found}, None
     if known:
+        earlier = events.c.run_id.in_(list(known))
         _delete(connection, list(known), _PARTS)
     added, dropped = list[tuple[int, int]](), list[tuple[int, int]]()
     for copy in copies:
@@ -35,16 +40,16 @@ def save(connection: Connection, copies: Sequence[Rows]) -> None:
     _insert(connection, effects, [row for copy in copies for row in copy.effects])
     _insert(connection, decisions, [row for copy in copies for row in copy.decisions])
     _insert(connection, votes, [row for copy in copies for row in copy.votes])
-    _save_events(connection, [row for copy in copies for row in copy.events], events.c.run_id.in_(list(known)))
+    _save_events(connection, [row for copy in copies for row in copy.events], earlier)
     if erased := [copy.run["id"] for copy in copies if copy.run["erased_at"] and copy.run["id"] in known]:
         _blank_events(connection, erased)
         note_removal(connection)
 
 
-def save_loose_events(connection: Connection, rows: list[Json]) -> None:
+def save_loose_events(connection: Connection, rows: list[Event]) -> None:
     """Those that belong to no run."""
     if rows:
-        _save_events(connection, rows, events.c.run_id.is_(None) & events.c.id.in_([row["id"] for row in rows]))
+        _save_events(connection, rows, events.c.run_id.is_(None) & events.c.id.in_([row[0] for row in rows]))
 
 
 def remove(connection: Connection, run_ids: Sequence[str]) -> None:
@@ -77,17 +82,21 @@ def _delete(connection: Connection, run_ids: Sequence[str], parts: Iterable[Tabl
         connection.execute(table.delete().where(table.c.run_id.in_(run_ids)))
 
 
-def _save_events(connection: Connection, rows: list[Json], earlier: sql.ColumnElement[bool]) -> None:
+def _save_events(connection: Connection, rows: list[Event], earlier: sql.ColumnElement[bool] | None) -> None:
     """An event is known by its id and its time: after a restore, its run gives the same ids to other events."""
-    query = sql.select(events.c.id, events.c.happened_at, events.c.sequence, events.c.data)
-    known = {(row.id, round(row.happened_at * 1000)): row for row in connection.execute(query.where(earlier)).all()}
-    new = []
-    for row in rows:
-        if (same := known.get((row["id"], round(row["happened_at"] * 1000)))) is None:
-            new.append(row)
-        elif same.data != row["data"]:
-            connection.execute(events.update().where(events.c.sequence == same.sequence).values(data=row["data"]))
-    _insert(connection, events, sorted(new, key=lambda row: row["happened_at"]))
+    query = sql.select(events.c.data, events.c.sequence)
+    known: dict[str, int] = {} if earlier is None else dict(connection.execute(query.where(earlier)).all())
+    new = [row for row in rows if known.pop(row[-1], None) is None]
+    if others := {_identity(data): sequence for data, sequence in known.items()}:
+        for *_, data in new:
+            if sequence := others.get(_identity(data)):
+                connection.execute(events.update().where(events.c.sequence == sequence).values(data=data))
+        new = [row for row in new if _identity(row[-1]) not in others]
+    _insert_values(connection, events, sorted(new, key=itemgetter(5)))  # by time
+
+
+def _identity(data: str) -> tuple[str, str]:
+    return (event := jsontext.load(data))["id"], event["at"]
 
 
 # Many rows go as one JSON text in one statement. Row by row, the drivers spend more on each than the database does,
@@ -95,6 +104,8 @@ def _save_events(connection: Connection, rows: list[Json], earlier: sql.ColumnEl
 
 
 def _insert(connection: Connection, table: Table, rows: list[Json]) -> None:
+    if not rows:
+        return
     names = [column.name for column in _filled(table)]
     times = [position for position, column in enumerate(_filled(table)) if isinstance(column.type, Moment)]
     values: list[list[Any]] = [list(map(row.get, names)) for row in rows]

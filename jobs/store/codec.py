@@ -95,6 +95,11 @@ def encode(run: Run) -> dict[str, str]:
 
 
 def decode(parts: Mapping[str, str]) -> Run:
+    return migrations.migrated(*assembled(parts))
+
+
+def assembled(parts: Mapping[str, str]) -> tuple[jsontext.Json, int]:
+    """The run as one JSON value, and its format."""
     if (written_in := int(parts["format"])) > FORMAT:
         raise NewerFormat(written_in)
     pieces = [parts["head"][:-1], f'"spec":{parts["spec"]}']
@@ -103,7 +108,7 @@ def decode(parts: Mapping[str, str]) -> Run:
         while (item := parts.get(f"{name}.{len(items)}")) is not None:
             items.append(item)
         pieces.append(f'"{name}":[{",".join(items)}]')
-    return migrations.migrated(jsontext.load(",".join(pieces) + "}"), written_in)
+    return jsontext.load(",".join(pieces) + "}"), written_in
 
 
 def text_fields(reply: list[bytes]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from connectors.common import jsontext
@@ -181,5 +182,9 @@ class Reader:
 
 def shown_event(line: bytes, run_id: str | None, position: int) -> Json:
     event = jsontext.load(line)
-    at = datetime.fromtimestamp(event.pop("at"), UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    return {"id": f"{run_id}-{position + 1}", "at": at, "run_id": run_id, **event}
+    return {"id": f"{run_id}-{position + 1}", "at": _shown_time(event.pop("at")), "run_id": run_id, **event}
+
+
+@lru_cache(maxsize=16)  # the events of one commit share their time
+def _shown_time(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

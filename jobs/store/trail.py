@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from typing import get_args
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
-from jobs.store import keys
+from jobs.model import Status
+from jobs.rules import indexes
+from jobs.store import ids, keys
 from jobs.store.connection import Connection
 from jobs.store.reader import shown_event
 
@@ -45,6 +48,14 @@ class Trail:
             shown_event(fields[1], None, 0) | {"id": name.decode()} for name, fields in entries if fields[0] == b"event"
         ]
         return Stretch(list(run_ids), loose, entries[-1][0].decode() if entries else cursor, len(entries) == commits)
+
+    def older_runs(self) -> list[str]:
+        """Unfinished ones from before the stream's first entry. Format 1 trimmed it even of those."""
+        first = self._connection.one("XRANGE", keys.AUDIT, "-", "+", "COUNT", 1)
+        end = ids.first_at(order(first[0][0].decode())[0] / 1000) if first else ids.LAST
+        lists = [keys.index(indexes.status(name)) for name in get_args(Status) if name not in ("completed", "stopped")]
+        found = self._connection.ask(*[("ZRANGEBYLEX", key, "-", f"({end}") for key in lists])
+        return [run_id.decode() for listed in found for run_id in listed]
 
     def has(self, cursor: str) -> bool:
         return bool(self._connection.one("XRANGE", keys.AUDIT, cursor, cursor))

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from jobs.history.copier import Copier
     from jobs.history.keeping import Keeper
 
-EVERY = 1
+EVERY = 0.35
+_WHEN_IDLE = 2  # it still looks this often, for what is to be removed, and to notice an outage
 _BREATH = 0.05  # between two batches of a backlog, in which runs have the process to themselves
 
 
@@ -25,6 +26,7 @@ class Copying:
         self._stop = stop
         self._purged_at: float | None = None
         self._begun = False
+        self._looked_at = 0.0
 
     def step(self) -> bool:
         """True if there is more."""
@@ -33,6 +35,9 @@ class Copying:
             return False
         if self._history.file and self._history.is_blank and not self._store.trail.after(START, 1).full:
             return False
+        if time.monotonic() - self._looked_at < _WHEN_IDLE and self._copier.is_idle():
+            return False
+        self._looked_at = time.monotonic()
         more = self._copier.copy()
         with suppress(HistoryUnavailable):  # the copier has said so
             every = min(self._store.settings.current.file.history_keep / 2, 60)

@@ -23,7 +23,7 @@ class Desk(Scene):
         super().__init__(server, refund={}, mail={}, pay={"approval": "always"})
         self.now = time.time()  # the audit stream goes by the store's own clock
         self.url, self.history = url, History(url)
-        self.copier = Copier(self.store, self.history)
+        self.copier = Copier(self.store, self.history, rest=0)
         self.store.copied_to = self.history.name
 
     def keep(self, retention, keep=None):

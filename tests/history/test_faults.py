@@ -14,6 +14,7 @@ from jobs.rules.runs import blanking
 from jobs.store import backup as backups
 from jobs.store import keys
 from tests.engine.scene import OK
+from tests.support.waiting import until
 
 
 def copied(desk):
@@ -55,6 +56,31 @@ def test_a_slow_copier_does_not_write_over_what_another_has_copied_since(desk, m
     monkeypatch.setattr(desk.store.trail, "load", overtaken)
     assert desk.copier.copy()
     assert (desk.find(status="completed"), copied(desk)) == ([run_id], audited(desk))
+
+
+def test_a_run_on_its_way_is_copied_when_it_ends_or_has_rested(desk):
+    desk.copier = Copier(desk.store, desk.history, rest=3600)
+    quick = desk.begin()
+    desk.copy()
+    assert (desk.find(), desk.copier.is_idle()) == ([], False)
+    desk.go(OK)
+    desk.copy()
+    assert (desk.find(status="completed"), desk.copier.is_idle()) == ([quick], True)
+    slow = desk.begin()
+    assert not desk.copier.is_idle()
+    desk.copy()
+    desk.copier = Copier(desk.store, desk.history, rest=0.01)
+    until(lambda: desk.copy() or desk.find(status="queued") == [slow])
+
+
+def test_a_first_copy_takes_in_a_run_that_an_earlier_release_trimmed_from_the_audit(desk):
+    desk.now -= 1000
+    old = desk.begin(tool="pay")
+    desk.client.xtrim(keys.AUDIT, maxlen=0, approximate=False)
+    desk.now += 1000
+    new = desk.over()
+    desk.copy()
+    assert desk.find() == [new, old]
 
 
 def test_a_long_batch_rests_while_it_runs_and_is_copied_as_soon_as_it_ends(desk, monkeypatch):
