@@ -81,9 +81,9 @@ def read_by(nodes, pattern):
 WORKFLOWS = {file.stem: Workflow(file) for file in sorted((PACK / "workflows").glob("*.json"))}
 TOOLS = WORKFLOWS["support-agent-tools"]
 every_workflow = pytest.mark.parametrize("workflow", WORKFLOWS.values(), ids=WORKFLOWS)
-GATE = WORKFLOWS["gate-any-step"]
+GATE, OVER_MCP = WORKFLOWS["gate-any-step"], WORKFLOWS["ai-agent-over-mcp"]
 # Those that wait for a run's end. The gate waits to claim, and has rules of its own.
-CALLERS = {name: workflow for name, workflow in WORKFLOWS.items() if workflow not in (TOOLS, GATE)}
+CALLERS = {name: workflow for name, workflow in WORKFLOWS.items() if workflow not in (TOOLS, GATE, OVER_MCP)}
 every_caller = pytest.mark.parametrize("workflow", CALLERS.values(), ids=CALLERS)
 
 
@@ -202,6 +202,17 @@ def test_a_users_step_is_never_retried_and_both_its_outputs_are_read_alike():
         each.nodes["What happened?"]["parameters"]["jsCode"].partition("PASSED_ON") for each in (GATE, TOOLS)
     )
     assert gate[0] == tools[0], "Both workflows must mean the same by a refusal"
+
+
+def test_over_mcp_the_agent_reaches_its_tools_only_through_stopline_and_cannot_choose_the_scope():
+    (client,), (server,) = OVER_MCP.having("mcpClientTool"), OVER_MCP.having("mcpTrigger")
+    tools = {name: OVER_MCP.after({"name": name}) for name, kinds in OVER_MCP.connections.items() if "ai_tool" in kinds}
+    assert tools == {client["name"]: OVER_MCP.having("agent"), "refund": [server]}
+    assert server["parameters"]["authentication"] == client["parameters"]["authentication"] == "bearerAuth"
+    assert server["credentials"] != client["credentials"]
+    address = client["parameters"]["endpointUrl"]
+    assert address.startswith(f"={EXAMPLE_URL}/mcp?scope=ticket-{{{{")
+    assert not re.search(r"\$(json|input|fromAI|execution)", address)  # in a tool, $json has the model's arguments too
 
 
 def test_the_committed_build_is_of_these_sources():

@@ -87,6 +87,15 @@ class Workflow:
         self._seen |= {execution.id for execution in found}
         return found
 
+    def take(self, trigger):
+        """The oldest execution that began at that node and has ended, if there is one. It is given only once."""
+        ended = [row for row in self.executions() if row["status"] in ("success", "error", "crashed")]
+        for execution in self._read(ended):
+            self._seen.add(execution.id)
+            if trigger in execution.runs:
+                return execution
+        return None
+
     def _reach(self, count, *statuses):
         def there():
             rows = self.executions()
