@@ -22,7 +22,7 @@ def post(url: str, message_id: str, body: Json, now: float, signer: Signer, send
         **signer.headers(message_id, now, content),
         "X-Recurse-Parse": "false",
     }
-    reply = send(Outbound("POST", url, headers, content, max_reply=16_000))
+    reply = send(Outbound("POST", url, headers, content, max_reply=16_000, repeatable=True))
     if reply.ok or (meaning := meaning_of(reply)) == "done_elsewhere":
         return Delivery("delivered")
     if meaning == "redirected":  # if it did arrive, each repeat would set the workflow off again

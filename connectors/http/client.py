@@ -1,8 +1,8 @@
 """The one way out to a URL.
 
-Every request has a fresh connection to a checked address, a total deadline and a cap on the reply, and follows no
-redirect. Connecting, through a proxy or not, is a step of its own, so a failure before it ends proves that nothing was
-sent.
+Every request has a connection to a checked address, a total deadline and a cap on the reply, and follows no redirect.
+Connecting, through a proxy or not, is a step of its own, so a failure before it ends proves that nothing was sent. A
+connection that has been used before proves no such thing, so only a `repeatable` request gets one.
 """
 
 import http.client
@@ -15,7 +15,6 @@ from contextlib import closing
 from functools import cache
 
 import requests.certs
-from urllib3.connection import HTTPConnection
 from urllib3.exceptions import HTTPError
 from urllib3.response import HTTPResponse
 
@@ -24,13 +23,15 @@ from connectors.http import charsets
 from connectors.http.deadline import Watch
 from connectors.http.exchange import Outbound, Reply
 from connectors.http.guard import Blocked, Guard, operator_guard
+from connectors.http.kept import Kept, Link
 from connectors.http.proxy import Proxy, ProxyFault, TunnelRefused, is_own_page
-from connectors.http.wire import Head, head_of
+from connectors.http.wire import Origin, written
 
 # Is given a reply's headers and each piece of its body as it comes, and says whether it has heard enough.
 Listener = Callable[[dict[str, str], bytes], bool]
 _CONNECT_TIMEOUT = 10
 _FAULTS = (OSError, http.client.HTTPException, HTTPError, ValueError)
+_kept = Kept()
 
 
 class _FinalResponse(http.client.HTTPResponse):
@@ -53,41 +54,31 @@ def send(
 ) -> Reply:
     """`may_send` is asked between connecting and the first byte; `give_up`, again and again while waiting."""
     try:
-        head = head_of(request)
+        origin, content = written(request)
     except ValueError:
         return Reply(sent=False, hopeless=True, error="its address or one of its headers is not valid")
-    host, port, secure = head.host, head.port, head.secure
 
-    with Watch(request.timeout, give_up) as watch, closing(HTTPConnection(host, port, timeout=request.timeout)) as link:
-        link.default_port = 443 if secure else 80  # type: ignore[misc]
-        link.response_class = _FinalResponse
-        proxy = None
-        try:
-            proxy, targets = guard.route(host)
-            link.sock = _tunnel(proxy, guard, targets, head, watch) if proxy else _connect(targets, port, watch)
-            if secure:
-                link.sock = tls_context().wrap_socket(link.sock, server_hostname=host)
-        except Blocked as error:
-            return Reply(sent=False, hopeless=True, error=str(error))
-        except _FAULTS as error:
-            return Reply(sent=False, error=_unreachable(host, error, proxied=proxy is not None))
-        if not may_send():
-            return Reply(sent=False, error="the worker was held up before sending")
-        try:
-            link.request(request.method, head.target, request.body, head.headers, preload_content=False)
-            response = link.getresponse()
-        except _FAULTS:
-            response = None
-        # Headers that the deadline cut short can still parse as a 200.
-        if response is None or watch.expired:
-            late = watch.expired or time.monotonic() >= watch.deadline
-            silence = f"no answer came within {spoken_span(request.timeout)}"
-            return Reply(sent=True, error=silence if late else "the connection broke before an answer came")
-        reply = _read(response, request.max_reply, watch, listen)
-        if proxy and is_own_page(response.status, reply.headers):
-            page = f"a proxy answered in place of {host} (HTTP {response.status})"
-            return Reply(sent=True, error=f"{page}. Ask whoever runs the one in proxy_url")
-        return reply
+    way = origin, guard
+    with Watch(request.timeout, give_up) as watch:
+        if link := _kept.take(way) if request.repeatable else None:
+            link.socket.settimeout(request.timeout)
+            watch.attach(link.socket)
+        elif isinstance(opened := _open(origin, guard, watch), Reply):
+            return opened
+        else:
+            link = opened
+        if may_send():
+            reply, sound = _exchange(link, request, content, watch, listen)
+        else:
+            reply, sound = Reply(sent=False, error="the worker was held up before sending"), False
+    if sound and request.repeatable and not watch.expired:
+        _kept.put(way, link)
+    else:
+        link.socket.close()
+    if link.proxied and reply.status and is_own_page(reply.status, reply.headers):
+        page = f"a proxy answered in place of {origin.host} (HTTP {reply.status})"
+        return Reply(sent=True, error=f"{page}. Ask whoever runs the one in proxy_url")
+    return reply
 
 
 def as_operator(request: Outbound, proxy: Proxy | None = None) -> Reply:
@@ -107,6 +98,21 @@ def tls_context() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.load_verify_locations(os.environ.get("REQUESTS_CA_BUNDLE") or requests.certs.where())  # type: ignore[attr-defined]
     return context
+
+
+def _open(origin: Origin, guard: Guard, watch: Watch) -> Link | Reply:
+    proxy = None
+    try:
+        proxy, targets = guard.route(origin.host)
+        opened = _tunnel(proxy, guard, targets, origin, watch) if proxy else _connect(targets, origin.port, watch)
+        if origin.secure:
+            with opened:  # which is empty by then, unless the name is refused
+                opened = tls_context().wrap_socket(opened, server_hostname=origin.host)
+    except Blocked as error:
+        return Reply(sent=False, hopeless=True, error=str(error))
+    except _FAULTS as error:
+        return Reply(sent=False, error=_unreachable(origin.host, error, proxied=proxy is not None))
+    return Link(opened, proxied=proxy is not None)
 
 
 def _connect(addresses: list[str], port: int, watch: Watch) -> socket.socket:
@@ -141,14 +147,14 @@ def _connect_to_proxy(proxy: Proxy, guard: Guard, watch: Watch) -> socket.socket
         raise ProxyFault(f"{what}. Check the host and port in proxy_url, and that the proxy is running") from None
 
 
-def _tunnel(proxy: Proxy, guard: Guard, targets: list[str], head: Head, watch: Watch) -> socket.socket:
+def _tunnel(proxy: Proxy, guard: Guard, targets: list[str], origin: Origin, watch: Watch) -> socket.socket:
     refusals: list[TunnelRefused] = []
     for target in targets:
         connection = _connect_to_proxy(proxy, guard, watch)
         try:
             if target != targets[-1]:  # leave time for the others
                 connection.settimeout(_CONNECT_TIMEOUT)
-            proxy.tunnel(connection, target, head.port, head.host)
+            proxy.tunnel(connection, target, origin.port, origin.host)
         except TunnelRefused as refusal:
             connection.close()
             refusals.append(refusal)
@@ -162,25 +168,41 @@ def _tunnel(proxy: Proxy, guard: Guard, targets: list[str], head: Head, watch: W
     raise refusals[0]
 
 
-def _read(response: HTTPResponse, cap: int, watch: Watch, listen: Listener | None) -> Reply:
-    content, truncated = bytearray(), False
-    headers = {name.lower(): value for name, value in response.headers.items()}
-    with closing(response):
+def _exchange(
+    link: Link, request: Outbound, content: bytes, watch: Watch, listen: Listener | None
+) -> tuple[Reply, bool]:
+    """With whether the connection could carry another request."""
+    with closing(_FinalResponse(link.socket, method=request.method)) as response:
         try:
-            while len(content) <= cap and (chunk := response.read1(65536, decode_content=True)):
-                content += chunk
-                if listen and listen(headers, chunk):
-                    break
+            link.socket.sendall(content)
+            response.begin()
+            # Headers that the deadline cut short can still parse as a 200.
+            if not watch.expired:
+                return _read(response, request.max_reply, watch, listen)
         except _FAULTS:
-            truncated = True
-    truncated = truncated or watch.expired or len(content) > cap
-    return Reply(
-        sent=True,
-        status=response.status,
-        headers=headers,
-        text=charsets.decode(bytes(content[:cap]), response.headers.get("content-type", ""), truncated=truncated),
-        truncated=truncated,
-    )
+            pass
+    late = watch.expired or time.monotonic() >= watch.deadline
+    silence = f"no answer came within {spoken_span(request.timeout)}"
+    return Reply(sent=True, error=silence if late else "the connection broke before an answer came"), False
+
+
+def _read(response: _FinalResponse, cap: int, watch: Watch, listen: Listener | None) -> tuple[Reply, bool]:
+    content, truncated, ended = bytearray(), False, False
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    read: Callable[[int], bytes] = response.read1
+    if "content-encoding" in headers:
+        read = HTTPResponse(response, headers, response.status, preload_content=False, auto_close=False).read1
+    try:
+        while len(content) <= cap and not (ended := not (chunk := read(65536))):
+            content += chunk
+            if listen and listen(headers, chunk):
+                break
+    except _FAULTS:
+        truncated = True
+    truncated = truncated or watch.expired or len(content) > cap or (ended and bool(response.length))
+    text = charsets.decode(bytes(content[:cap]), headers.get("content-type", ""), truncated=truncated)
+    reply = Reply(sent=True, status=response.status, headers=headers, text=text, truncated=truncated)
+    return reply, ended and not (truncated or response.will_close or response.status == 101)
 
 
 def _unreachable(host: str, error: Exception, *, proxied: bool) -> str:

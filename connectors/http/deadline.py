@@ -24,7 +24,7 @@ class Watch:
             if self._socket:  # an earlier try, which the proxy refused
                 self._socket.close()
             # A duplicate stays valid when TLS takes the original over.
-            self._socket = connected.dup()
+            self._socket = socket.fromfd(connected.fileno(), connected.family, socket.SOCK_STREAM)
         _watchdog.add(self)
 
     def __enter__(self) -> "Watch":

@@ -49,6 +49,7 @@ class Outbound:
     body: bytes | None = None
     timeout: float = 15
     max_reply: int = MAX_REPLY_BYTES
+    repeatable: bool = False  # it may come twice, so it may go over a connection that has been used before
 
 
 @dataclass(frozen=True)

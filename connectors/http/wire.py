@@ -1,7 +1,8 @@
 """A request as it goes on the wire. Its path and query keep their spelling, since a signature may rest on it."""
 
 import re
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 import requests
@@ -9,36 +10,53 @@ from requests.auth import HTTPBasicAuth
 from requests.utils import get_auth_from_url
 
 from connectors.http.exchange import Outbound
+from connectors.http.proxy import authority
 
 _PARTS = re.compile(r"\s*(https?://[^/?#\\]*)(/[^?#]*)?(\?[^#]*)?(?:#.*)?", re.I | re.S)
 # A % that starts no escape, and whatever else no URL may hold.
 _UNSENDABLE = re.compile(r"%(?![0-9A-Fa-f]{2})|[^A-Za-z0-9%._~!$&'()*+,;=:@/?\[\]-]+")
+_NAME, _VALUE = re.compile(r"[!-9;-~]+"), re.compile(r"(\S[^\r\n]*)?")
+_USUAL = (("Accept-Encoding", "identity"), ("User-Agent", "Stopline"), ("Accept", "application/json, */*;q=0.8"))
+_BODILESS = ("GET", "HEAD", "DELETE")
 
 
-@dataclass(frozen=True)
-class Head:
+class Origin(NamedTuple):
     secure: bool
     host: str  # in ASCII, and without brackets
     port: int
-    target: str
-    headers: dict[str, str]
 
 
-def head_of(request: Outbound) -> Head:
-    """Raises ValueError if the address or a header cannot be sent."""
-    if not (written := _PARTS.fullmatch(request.url)):
+def written(request: Outbound) -> tuple[Origin, bytes]:
+    """Where it goes, and all of its bytes. Raises ValueError if the address or a header cannot be sent."""
+    if not (parts := _PARTS.fullmatch(request.url)):
         raise ValueError("not a web address")
-    origin, path, query = written.groups("")
+    start, path, query = parts.groups("")
+    origin, own = _origin_of(start)
+    headers = [*_USUAL, *request.headers.items(), *own]
+    if request.body is not None or request.method not in _BODILESS:
+        headers.append(("Content-Length", str(len(request.body or b""))))
+    if not all(_NAME.fullmatch(name) and _VALUE.fullmatch(value) for name, value in headers):
+        raise ValueError("not a header")
+    lines = {"host": ""} | {name.lower(): f"{name}: {value}\r\n" for name, value in headers}
+    target = _UNSENDABLE.sub(lambda found: quote(found[0], errors="surrogatepass"), _without_dots(path) + query)
+    head = f"{request.method} {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n"
+    return origin, head.encode("latin-1") + (request.body or b"")
+
+
+@lru_cache(maxsize=256)
+def _origin_of(start: str) -> tuple[Origin, tuple[tuple[str, str], ...]]:
+    """With the headers that this part of an address makes."""
     prepared = requests.PreparedRequest()
-    prepared.prepare_url(origin, None)  # given the rest, it would quote that anew
-    prepared.prepare_headers({"User-Agent": "Stopline", "Accept": "application/json, */*;q=0.8", **request.headers})
+    prepared.prepare_url(start, None)  # given the rest, it would quote that anew
+    prepared.prepare_headers({})
     # prepare_auth() would also announce an empty body.
     if any(login := get_auth_from_url(prepared.url or "")):
         HTTPBasicAuth(*login)(prepared)
     parts = urlsplit(prepared.url or "")
-    secure = parts.scheme == "https"
-    target = _UNSENDABLE.sub(lambda found: quote(found[0], errors="surrogatepass"), _without_dots(path) + query)
-    return Head(secure, parts.hostname or "", parts.port or (443 if secure else 80), target, dict(prepared.headers))
+    usual = 443 if (secure := parts.scheme == "https") else 80
+    origin = Origin(secure, parts.hostname or "", parts.port or usual)
+    host = authority(origin.host.rstrip("."), origin.port).removesuffix(f":{usual}")
+    return origin, (("Host", host), *prepared.headers.items())
 
 
 def _without_dots(path: str) -> str:

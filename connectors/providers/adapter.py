@@ -103,7 +103,7 @@ class Adapter(ABC):
         url = urlunsplit(base._replace(path=f"{base.path.rstrip('/')}/{path}", query=query))
         content = None if body is None else jsontext.dump(body).encode()
         headers = {"Content-Type": "application/json"} | self.headers(key)
-        request = Outbound(method, url, headers, content, timeout, _MAX_ANSWER_BYTES)
+        request = Outbound(method, url, headers, content, timeout, _MAX_ANSWER_BYTES, repeatable=method == "GET")
         return client.send(request, self._guard, give_up=give_up).without([key or ""])
 
 

@@ -22,7 +22,8 @@ class Http:
 
     def send(self, call: Call, effect_id: str, may_send: Callable[[], bool], *, keyed: bool = True) -> Reply:
         courier, timeout = self.courier, self.courier.tool.timeout
-        reply = courier.send(call.outbound(timeout), effect_id, keyed=keyed, may_send=may_send)
+        request = replace(call.outbound(timeout), repeatable=courier.tool.read_only)
+        reply = courier.send(request, effect_id, keyed=keyed, may_send=may_send)
         if meaning_of(reply) != "done_elsewhere":
             return reply
         fetched = courier.client(Outbound("GET", reply.headers["location"], timeout=timeout), guard=courier.guard)
