@@ -156,7 +156,7 @@ class Setup:
         return ZoneInfo(run.spec.timezone) if run.spec.timezone else self.of(run).zone
 
     def seal(self, tool: Tool) -> str:
-        return self.vault.seal(jsontext.stored(tool))
+        return _sealed(self.vault, jsontext.stored(tool))
 
     def grant(self, key_name: str) -> Grant:
         return self.grants.get(key_name) or Grant(())
@@ -215,7 +215,7 @@ class Setup:
 
 
 # A run looks its tool up several times, and a workflow sends the same definition with every run.
-_opened = lru_cache(maxsize=256)(Vault.open)
+_sealed, _opened = lru_cache(maxsize=256)(Vault.seal), lru_cache(maxsize=256)(Vault.open)
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""The function that RQ calls. A stock `rq worker stopline --serializer json` can run it too."""
+"""The function that a job names. A stock `rq worker stopline --serializer json` can run it too."""
 
 from functools import cache
 

@@ -41,7 +41,7 @@ def work() -> None:
     runner.vitals.repeat("slack", SlackSockets(store).follow, 0.5, stop)
     gc.freeze()
     log.info("worker.started")
-    ThreadedWorker(store, stop, runner.vitals).serve()
+    ThreadedWorker(store, runner.advance, stop, runner.vitals).serve()
     log.info("worker.drained")
     if superseded:
         raise superseded[0]

@@ -36,6 +36,17 @@ def serve(caller: Caller) -> Caller:
     return caller
 
 
+def hopefully(handle: Callable[[], T]) -> T:
+    """For a request that ends in a commit, which checks the settings itself. Only a refusal needs a look at them."""
+    g.service = known = last_known()
+    try:
+        return handle()
+    except Problem as problem:
+        if problem.status < 500 and known.up_to_date().settings is not known.settings:
+            raise Outdated from None
+        raise
+
+
 def under_current_settings(handle: Callable[[], T]) -> T:
     """If the settings change between letting a caller in and its commit, its request is judged anew."""
     for attempt in range(_TRIES):

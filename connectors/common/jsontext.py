@@ -84,6 +84,7 @@ def _encodable(value: Any) -> Any:
 
 
 encode = msgspec.json.Encoder(enc_hook=_encodable).encode
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 _decode = msgspec.json.Decoder(float_hook=numbers.read).decode
 
 
@@ -113,7 +114,7 @@ def load(text: str | bytes) -> Any:
 
 def digest(*values: Any) -> str:
     """It takes each number as the nearest float."""
-    return hashlib.sha256(json.dumps(values, sort_keys=True, separators=(",", ":")).encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(values).encode()).hexdigest()[:32]
 
 
 def exact_digest(*values: Any) -> str:

@@ -1,5 +1,6 @@
 """Numbers, times and sentences as people read them."""
 
+import time
 from datetime import UTC, datetime, tzinfo
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -15,7 +16,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def iso(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
 def spoken_time(moment: float, zone: tzinfo = UTC, *, weekday: bool = False) -> str:

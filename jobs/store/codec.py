@@ -44,6 +44,7 @@ class Encoder:
             changes.take(getattr(run, name))
         if not current:
             self._note("spec", jsontext.stored(run.spec))
+        if stored and not current:
             self.refresh()  # a migration alone is no reason to write
 
     def refresh(self) -> bool:
@@ -80,6 +81,7 @@ class Encoder:
     @property
     def parts(self) -> set[str]:
         """The fields that hold the items of its lists."""
+        self.refresh()
         return {name for name in self._marks if name.partition(".")[0] in _LISTS}
 
     def _note(self, name: str, text: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, Literal, TypeVar
 
+import hiredis
 import redis
 import structlog
 from redis.exceptions import NoScriptError
@@ -53,7 +54,7 @@ class Connection:
             yield from found
 
     def script(self, name: str, argument: object, patience: float | None = None) -> Any:
-        stamp, result = self.one("EVALSHA", _SCRIPT_ID, 0, name, jsontext.dump(argument), patience=patience)
+        stamp, result = self.one("EVALSHA", _SCRIPT_ID, 0, name, jsontext.encode(argument), patience=patience)
         self._told = int(stamp) / 1e6, time.monotonic(), time.time()
         return result
 
@@ -111,7 +112,8 @@ class Connection:
         try:
             with self._pool.borrowed() as link:
                 connected = True
-                link.send_packed_command(link.pack_commands(commands))
+                packed = b"".join([hiredis.pack_command(tuple(command)) for command in commands])  # type: ignore[arg-type]
+                link.send_packed_command([packed], check_health=False)
                 return [link.read_response() for _ in commands]
         except (redis.ConnectionError, NoScriptError):
             if not (first_try and connected):

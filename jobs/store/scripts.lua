@@ -95,9 +95,11 @@ end
 local calls = {}
 
 -- Have the lane stand in just these lines. Where it stands already, it keeps its place.
-local function stand(run, lane, lines)
+local function stand(run, lane, lines, before)
   local member, field, wanted = run .. ' ' .. lane, 'lines:' .. lane, {}
-  local before = redis.call('HGET', run_key(run), field)
+  if before == nil then
+    before = redis.call('HGET', run_key(run), field)
+  end
   for _, line in ipairs(lines) do
     wanted[line] = true
     join(line, member)
@@ -163,12 +165,11 @@ end
 -- `errands` names what the lane could do now. Only the worker that has just had the lane knows which `hosts` are busy,
 -- so anyone else leaves it in their lines, and wakes it only if it has something new to do.
 local function schedule(run, lane, plan)
-  if is_leased(run, lane) then
-    return
-  end
   local lines, field, blocked = plan.lines, 'blocked:' .. lane, false
-  local before = redis.call('HMGET', run_key(run), field, 'lines:' .. lane)
-  if plan.hosts then
+  local before = redis.call('HMGET', run_key(run), field, 'lines:' .. lane, 'lease:' .. lane)
+  if before[3] then
+    return
+  elseif plan.hosts then
     for _, line in ipairs(plan.hosts) do
       blocked, lines[#lines + 1] = true, line
     end
@@ -184,7 +185,7 @@ local function schedule(run, lane, plan)
   elseif before[1] then
     redis.call('HDEL', run_key(run), field)
   end
-  stand(run, lane, lines)
+  stand(run, lane, lines, before[2])
   local due = plan.errands ~= '' and not blocked and now or plan.later
   if not due then
     redis.call('ZREM', DUE, run .. ' ' .. lane)
@@ -257,8 +258,8 @@ function steps.commit()
   end
   for run, events in pairs(input.events) do
     local last
-    for _, event in ipairs(events) do
-      last = redis.call('RPUSH', 'stopline:events:' .. run, event)
+    for first = 1, #events, 1000 do
+      last = redis.call('RPUSH', 'stopline:events:' .. run, unpack(events, first, math.min(first + 999, #events)))
     end
     redis.call('XADD', AUDIT, '*', 'run', run, 'first', last - #events, 'last', last - 1)
   end

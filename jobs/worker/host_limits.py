@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
 
 from connectors.common import jsontext
 from jobs.store.faults import StoreUnavailable
@@ -21,8 +22,13 @@ _LONGEST_TURN = 1
 
 
 def line_of(errand: Errand) -> str:
+    return _line(errand.peer, errand.slots)
+
+
+@lru_cache(maxsize=1024)
+def _line(peer: str, slots: int | None) -> str:
     """A host's name can come from a secret variable. A line with a number of slots of its own ends in that."""
-    return "host:" + jsontext.digest(errand.peer)[:16] + (f"/{errand.slots}" if errand.slots else "")
+    return "host:" + jsontext.digest(peer)[:16] + (f"/{slots}" if slots else "")
 
 
 class HostLimits:
@@ -49,7 +55,9 @@ class HostLimits:
         with self._lock:
             if (line := self._held.pop(lease, ("", 0))[0]) == "":
                 return
-            self._taken -= Counter([line])
+            self._taken[line] -= 1
+            if not self._taken[line]:
+                del self._taken[line]
         self._call_next(line)
 
     def serve(self, lines: Iterable[str]) -> None:

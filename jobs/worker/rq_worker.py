@@ -1,18 +1,20 @@
 """An RQ worker with threads. It keeps RQ's queue, job format and registration, and drops its per-job bookkeeping:
-a job is only a wake-up call, and the sweeper replaces any that is lost.
+a job is only a wake-up call, and the sweeper replaces any that is lost. A job's id says all that its record does, so
+that is read only by a stock worker.
 """
 
+import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import structlog
 from rq import SimpleWorker
-from rq.job import Job
 from rq.serializers import JSONSerializer
 
+from jobs.model import LANES, Lane
 from jobs.store import keys
 from jobs.store.connection import Command
 from jobs.store.faults import StoreUnavailable
@@ -26,6 +28,8 @@ _MOST_THREADS = 512
 # A thread counts as waiting this long into a request to a peer, and in any case this long into a job.
 _PEER_IS_SLOW, _JOB_IS_LONG = 0.05, 0.5
 _HEARTBEAT = 10
+_JOB_ID = re.compile(rf"\d+-(run_\w+)-({'|'.join(LANES)})")
+_DELETED_AT_ONCE = 32
 
 
 class _JobThread(threading.Thread):
@@ -57,15 +61,19 @@ def waiting_on_model() -> Iterator[None]:
 
 
 class ThreadedWorker(SimpleWorker):
-    def __init__(self, store: Store, stop: threading.Event, vitals: Vitals | None = None) -> None:
+    def __init__(
+        self, store: Store, advance: Callable[[str, Lane], None], stop: threading.Event, vitals: Vitals | None = None
+    ) -> None:
         self._connection = store.connection
+        self._advance = advance
         self._stop = stop
         self._vitals = vitals or Vitals()
         self._lock = threading.Lock()
         self._threads: set[_JobThread] = set()
         self._all_busy = threading.Event()
         self._listening = threading.Lock()  # one thread waits on the queue, so that the others hold no connection
-        self._done: list[bytes] = []  # the keys of jobs to delete
+        self._done: list[str] = []  # the keys of jobs to delete
+        self._idle = False
         super().__init__(
             [keys.QUEUE_NAME], connection=store.connection.client, serializer=JSONSerializer, worker_ttl=30
         )
@@ -130,30 +138,29 @@ class ThreadedWorker(SimpleWorker):
                     self._threads.remove(me)
                     return
 
-    def _perform(self, job: Job, me: _JobThread) -> None:
+    def _perform(self, job: str, me: _JobThread) -> None:
         with self._lock:
             me.waits_from = time.monotonic() + _JOB_IS_LONG
             if all(thread.waits_from for thread in self._threads):
                 self._all_busy.set()
         try:
-            job.perform()
+            if named := _JOB_ID.fullmatch(job):
+                self._advance(named[1], cast(Lane, named[2]))
+            else:
+                log.warning("job.unknown", job=job)
         except Exception:
-            log.exception("job.fault", job=job.id)
-        self._done.append(job.key)
+            log.exception("job.fault", job=job)
+        self._done.append(f"rq:job:{job}")
 
-    def _dequeue(self) -> Job | None:
-        """Finished jobs are deleted only now, so that no run waited for the disk on that account."""
+    def _dequeue(self) -> str | None:
+        """Finished jobs are deleted many at a time, or in a pause, so that no run waits for the disk for it."""
         with self._listening:
             if self._stop.is_set():
                 return None
-            popped = self._connection.ask(*self._deletions(), ("BLPOP", keys.QUEUE, 1), patience=0)[-1]
-        if not popped:
-            return None
-        job = Job(popped[1].decode(), connection=self.connection, serializer=JSONSerializer)
-        if not (fields := self._connection.one("HGETALL", job.key, patience=0)):
-            return None
-        job.restore(dict(zip(fields[::2], fields[1::2], strict=True)))
-        return job
+            deletions = self._deletions() if self._idle or len(self._done) >= _DELETED_AT_ONCE else []
+            popped = self._connection.ask(*deletions, ("BLPOP", keys.QUEUE, 1), patience=0)[-1]
+            self._idle = not popped
+        return popped[1].decode(errors="replace") if popped else None
 
     def _deletions(self) -> list[Command]:
         done = [self._done.pop() for _ in range(len(self._done))]

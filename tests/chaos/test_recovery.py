@@ -89,10 +89,10 @@ def test_a_worker_starts_although_the_reply_to_its_registration_was_lost(store):
                 raise redis.ConnectionError
             stop.set()
 
-    Unlucky(store, stop).serve()
+    Unlucky(store, pytest.fail, stop).serve()
     assert len(registrations) == 2
 
 
 def test_a_worker_can_be_made_while_the_store_is_away():
     away = Store(RedisSettings(url="redis://127.0.0.1:9/0"), SettingsSnapshot(Setup(Vault(["secret"]))), PATIENCE)
-    assert ThreadedWorker(away, threading.Event()).queue_names() == [keys.QUEUE_NAME]
+    assert ThreadedWorker(away, pytest.fail, threading.Event()).queue_names() == [keys.QUEUE_NAME]

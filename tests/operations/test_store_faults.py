@@ -142,7 +142,8 @@ def test_a_worker_outlives_a_broken_job_and_is_not_ready_while_its_sweeper_fails
         store.client.hset(f"rq:job:broken-{n}", mapping={"data": "[]", "timeout": "never", "created_at": "never"})
         store.client.rpush("rq:queue:stopline", f"broken-{n}")
     post_once(fleet, receiver)
-    assert any(json.loads(line).get("duty") == "jobs" for line in fleet.log.splitlines())
+    assert fleet.log.count("job.unknown") == 8
+    until(lambda: not store.client.keys("rq:job:*"), "the jobs to be deleted")
 
     store.client.zadd("stopline:due", {"nonsense": 0})
     fleet.await_status("/readyz", 503)

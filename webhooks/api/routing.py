@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 from flask import Blueprint, Response, request
@@ -12,7 +13,7 @@ from connectors.common.problem import invalid
 from jobs.settings.keys import Scope
 from webhooks import auth, reading
 from webhooks.nesting import nest
-from webhooks.service import serve, service, under_current_settings
+from webhooks.service import hopefully, serve, service, under_current_settings
 from webhooks.use_cases import requests
 from webhooks.use_cases.caller import SCOPES, Caller, Task
 from webhooks.writing import as_json
@@ -74,7 +75,8 @@ def route(
             return result if isinstance(result, Response) else as_json(result)
 
         def answer_request(**parts: Any) -> Response:
-            return under_current_settings(lambda: handle(**parts))
+            attempt = partial(handle, **parts)
+            return under_current_settings(partial(hopefully, attempt) if task == "start" else attempt)
 
         api.add_url_rule(path, view.__name__, answer_request, methods=[method], strict_slashes=False)
         return view
