@@ -8,6 +8,7 @@ from stopline.demo.loopback import Answered
 from stopline.demo.provider import call, error, say
 from tests.platforms.n8n_canvas import NODE, node, rows, run_of
 from tests.support.provider import ScriptedProvider
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.platforms
 
@@ -52,6 +53,14 @@ def test_a_run_in_doubt_is_listed_settled_and_resumed(do, stopline, receiver):
     stopline.reach(run, "completed")
     assert len(shop.got) == 2
     assert "Looked it up" in str(do("events", "review", runId=run["id"]))
+
+
+def test_a_list_is_searched(do, stopline):
+    run = stopline.effect(tool="refund", arguments={"customer": "Müller"}, subject="customer-7")
+    stopline.effect(tool="refund", arguments={"customer": "Meier"}, subject="customer-7")
+    until(lambda: len(stopline.get("/v1/runs", subject="customer-7").json()["data"]) == 2, "the history")
+    filters = {"q": "müller", "subject": "customer-7", "tool": "refund", "since": "2020-01-01", "until": "2090-01-01"}
+    assert [found["id"] for found in do("runs", "review", filters=filters)] == [run["id"]]
 
 
 def test_a_settling_that_nobody_finished_setting_up_cannot_be_published(do):
