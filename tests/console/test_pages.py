@@ -366,7 +366,7 @@ def test_each_key_is_offered_only_what_its_scopes_allow(stopline, provider, refu
 
     visit(review, "reviewer")
     expect(offered(page)).to_have_text(["Resume", "Undo", "Retry", "Close the review"])
-    expect(menu).to_have_text([re.compile("Inbox"), "Runs", "Connect"])
+    expect(menu).to_have_text([re.compile("Inbox"), "Runs", "Reports", "Connect"])
     page.goto(asking["url"])
     expect(offered(page)).to_have_text(["Cancel the run"])
 
