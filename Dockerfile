@@ -1,7 +1,7 @@
 FROM python:3.11-slim-bookworm AS build
 RUN python -m venv /opt/stopline
 COPY . /source
-RUN /opt/stopline/bin/pip install --no-cache-dir --prefer-binary /source
+RUN /opt/stopline/bin/pip install --no-cache-dir --prefer-binary '/source[postgres]'
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home stopline && install -d -o stopline -m 700 /data

@@ -16,10 +16,20 @@ services:
         fromService: {type: web, name: stopline, envVarKey: RENDER_EXTERNAL_URL}
       - key: REDIS_URL
         fromService: {type: keyvalue, name: stopline-store, property: connectionString}
+      - key: STOPLINE_HISTORY_URL
+        fromDatabase: {name: stopline-history, property: connectionString}
 
   - type: keyvalue
     name: stopline-store
     # The free plan keeps nothing on disk.
     plan: starter
     maxmemoryPolicy: noeviction
+    ipAllowList: []
+
+# The history, for search and reports.
+databases:
+  - name: stopline-history
+    # A free database expires.
+    plan: basic-256mb
+    diskSizeGB: 5
     ipAllowList: []

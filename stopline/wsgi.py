@@ -3,16 +3,19 @@
 import gc
 import os
 import signal
+from collections.abc import Callable
+from functools import partial
 
 from stopline.loading import uncollected
 
 with uncollected():
     import structlog
     from flask import Flask
+    from gevent import Timeout
     from gevent.threadpool import ThreadPool
 
     from connectors.http.guard import is_loopback
-    from jobs.history.history import History
+    from jobs.history.history import History, HistoryUnavailable
     from jobs.store.faults import NewerFormat
     from jobs.worker.outside import Outside
     from stopline import address, config, logs, program, wiring
@@ -22,6 +25,12 @@ with uncollected():
 
 # SQL runs on real threads, or a long report would hold up every request, a stop among them.
 _HISTORY_THREADS = 4
+_HISTORY_PATIENCE = 25  # seconds. A database that is frozen keeps its connections open, so no driver's limit applies
+
+
+def _aside(threads: ThreadPool, work: Callable[[], object]) -> object:
+    with Timeout(_HISTORY_PATIENCE, HistoryUnavailable(f"it did not answer within {_HISTORY_PATIENCE} s")):
+        return threads.apply(work)
 
 
 def application(host: str, port: int) -> Flask:
@@ -34,7 +43,7 @@ def application(host: str, port: int) -> Flask:
         Service(
             store=store,
             settings=store.settings.current,
-            history=History(wiring.history_url(settings), ThreadPool(_HISTORY_THREADS).apply),
+            history=History(wiring.history_url(settings), partial(_aside, ThreadPool(_HISTORY_THREADS))),
             outside=Outside(),
             links=wiring.links_of(settings),
             local_url=address.local_url(host, port),

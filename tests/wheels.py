@@ -95,10 +95,12 @@ def wheels(dependencies: list[str], target: Target) -> set[str]:
 
 
 def main() -> int:
-    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     failed = False
     for system, machine in MACHINES:
         for python in PYTHONS:
+            # The image and Heroku install the PostgreSQL driver too.
+            dependencies = project["dependencies"] + project["optional-dependencies"]["postgres"] * (system == "Linux")
             try:
                 verdict = f"{len(wheels(dependencies, Target(system, machine, python)))} wheels"
             except NoWheel as error:

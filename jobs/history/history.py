@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -110,7 +111,9 @@ class History:
 
     def scrub(self) -> bool:
         """Leave no trace of what was removed in SQLite's files. False if the worker has yet to see to that."""
-        return bool(self._aside(lambda: self.database.scrub()))
+        with suppress(HistoryUnavailable):
+            return bool(self._aside(lambda: self.database.scrub()))
+        return False
 
     def _with_view(self, work: "Callable[[View], T]", *, writing: bool) -> T:
         def run() -> T | Problem:

@@ -3,6 +3,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.operations.fleet import Fleet, SystemRedis
+from tests.support.postgres import Postgres
 from tests.support.processes import Server
 
 
@@ -32,3 +33,9 @@ def store(tmp_path, cleanup):
 @pytest.fixture
 def tls_store(tmp_path, cleanup):
     return cleanup.enter_context(closing(SystemRedis.self_signed(tmp_path)))
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with closing(Postgres()) as started:
+        yield started

@@ -14,6 +14,7 @@ import yaml
 from connectors.http.guard import Guard
 from stopline import config
 from tests.operations.fleet import ROOT, post_once
+from tests.support.waiting import until
 
 NOTHING = {"STOPLINE_API_KEY": None, "STOPLINE_SECRET": None}
 
@@ -51,6 +52,11 @@ def test_heroku_is_told_the_python_that_the_image_has():
     assert (ROOT / ".python-version").read_text() == f"{version}\n"
 
 
+def test_the_image_and_heroku_install_the_driver_for_their_database():
+    assert re.search(r"pip install .*\[postgres\]", (ROOT / "Dockerfile").read_text())
+    assert ".[postgres]" in (ROOT / "requirements.txt").read_text().splitlines()
+
+
 def test_compose(new_fleet):
     services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
     ours, n8n = (
@@ -69,14 +75,16 @@ def test_compose(new_fleet):
     approve_the_printed_request(fleet, ours["STOPLINE_PUBLIC_URL"])
 
 
-def test_render(new_fleet, store):
-    web, keyvalue = yaml.safe_load((ROOT / "render.yaml").read_text())["services"]
+def test_render(new_fleet, store, postgres):
+    blueprint = yaml.safe_load((ROOT / "render.yaml").read_text())
+    (web, keyvalue), (database,) = blueprint["services"], blueprint["databases"]
     assert (keyvalue["plan"] != "free", keyvalue["maxmemoryPolicy"]) == (True, "noeviction")
     public_url = "http://127.0.0.1:9"
     supplied = {(web["name"], "RENDER_EXTERNAL_URL"): public_url, (keyvalue["name"], "connectionString"): store.url}
+    supplied[database["name"], "connectionString"] = postgres.new_database()
 
     def value(entry):
-        if source := entry.get("fromService"):
+        if source := entry.get("fromService") or entry.get("fromDatabase"):
             return supplied[source["name"], source.get("envVarKey") or source["property"]]
         assert entry["generateValue"]
         return base64.b64encode(secrets.token_bytes(32)).decode()
@@ -86,9 +94,11 @@ def test_render(new_fleet, store):
     assert fleet.get(web["healthCheckPath"]).status_code == 200
     approve_the_printed_request(fleet, public_url)
     assert "login?token" not in fleet.log
+    until(lambda: fleet.get("/v1/runs", since="2020-01-01").json()["data"])
+    assert not list(fleet.folder.rglob("history.sqlite"))
 
 
-def test_heroku(new_fleet, tls_store, receiver):
+def test_heroku(new_fleet, tls_store, receiver, postgres):
     app = json.loads((ROOT / "app.json").read_text())
     variables = {
         name: secrets.token_hex(32) if entry.get("generator") == "secret" else entry["value"]
@@ -96,7 +106,10 @@ def test_heroku(new_fleet, tls_store, receiver):
         if entry.get("required", True)
     }
     supplied = {"REDIS_URL": tls_store.url, "WEB_CONCURRENCY": "2", "GUNICORN_CMD_ARGS": "--access-logfile -"}
+    (database,) = (addon for addon in app["addons"] if addon["plan"].startswith("heroku-postgresql:"))
+    supplied[f"{database['as']}_URL"] = postgres.new_database()
     fleet = new_fleet(**NOTHING | variables | supplied)
     fleet.both()
-    post_once(fleet, receiver)
+    run = post_once(fleet, receiver)
+    assert until(lambda: fleet.get("/v1/runs", q="hello").json()["data"])[0]["id"] == run["id"]
     assert "/v1/effects" not in fleet.log

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 
 from connectors import packs
 from tests.operations.fleet import ROOT, post_once
+from tests.support.waiting import until
 
 
 def python(*arguments):
@@ -34,7 +35,13 @@ def test_a_wheel_installed_elsewhere_does_the_whole_job(new_fleet, receiver, tmp
     python("-m", "build", "--wheel", "-o", tmp_path, *(["--no-isolation"] if find_spec("hatchling") else []), ROOT)
     (wheel,) = tmp_path.glob("*.whl")
     packed = set(ZipFile(wheel).namelist())
-    for pattern in ("*/templates/**/*.*", "webhooks/static/*.*", "jobs/store/*.lua", "connectors/n8n/workflows/*"):
+    for pattern in (
+        "*/templates/**/*.*",
+        "webhooks/static/*.*",
+        "jobs/store/*.lua",
+        "jobs/history/**/*.py",
+        "connectors/n8n/workflows/*",
+    ):
         needed = {str(path.relative_to(ROOT)) for path in ROOT.glob(pattern)}
         assert needed
         assert needed <= packed
@@ -50,6 +57,7 @@ def test_a_wheel_installed_elsewhere_does_the_whole_job(new_fleet, receiver, tmp
 
     fleet.serve()
     post_once(fleet, receiver)
+    until(lambda: fleet.get("/v1/runs", q="hello").json()["data"])
     link = fleet.approvals(fleet.effect(url=receiver.inlet().url, body={"text": "From a wheel"}))[0]["url"]
     assert "From a wheel" in requests.get(link, timeout=60).text
     assert [fleet.get(path).status_code for path in ("/static/base.css", "/docs")] == [200, 200]

@@ -11,8 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from benchmarks.postgres import programs
+from benchmarks.waiting import Invalid
 from tests.support.ports import free_port
 from tests.support.processes import children_of
 from tests.support.waiting import until
@@ -20,6 +22,12 @@ from tests.support.waiting import until
 
 class Postgres:
     def __init__(self):
+        try:
+            programs()
+        except Invalid:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip("PostgreSQL is not installed.")
         self.folder, self.port, self.password = Path(tempfile.mkdtemp()), free_port(), secrets.token_hex(8)
         (self.folder / "password").write_text(self.password)
         self._account = {}
