@@ -48,7 +48,8 @@ def test_every_way_a_question_ends_has_its_verdict(desk):
     desk.go()
     desk.approve(rejected, decision="reject")
     desk.approve(sent_back, decision="request_changes", comment="Less")
-    desk.go(within=100)
+    desk.now += 100
+    desk.go()
     desk.copy()
     assert only(desk.rows("decisions"), "verdict", "decided_by", "comment") == [
         ("rejected", "key:k", None),

@@ -4,12 +4,14 @@ import re
 import sqlite3
 from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
+from jobs.history import tables
 from stopline.demo.provider import say
 from tests.support.service import ADMIN_KEY
 from tests.support.visitor import Visitor
@@ -181,3 +183,13 @@ def test_old_runs_stay_readable_after_the_store_has_dropped_them(launch, receive
     files = list((stopline.folder / ".stopline").glob("history.sqlite*"))
     until(lambda: not any(b"Goodwill" in file.read_bytes() for file in files))
     assert "Traceback" not in stopline.log
+
+
+def test_the_docs_describe_every_column_that_people_may_read():
+    page = (Path(__file__).parents[2] / "docs" / "history.md").read_text()
+    for table in (tables.runs, tables.effects, tables.decisions, tables.votes, tables.events):
+        section = page.partition(f"### `{table.name}`")[2].partition("\n#")[0]
+        shared = {"workspace", "key_name", "run_id"}
+        assert [
+            column.name for column in table.c if f"`{column.name}`" not in section and column.name not in shared
+        ] == []

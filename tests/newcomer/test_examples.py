@@ -103,7 +103,7 @@ def test_the_agent_page_s_curl(laptop, provider):
     assert laptop.reach(run, "completed")["output"] == "Done."
 
 
-@pytest.mark.parametrize("page", ["approvals", "configuration", "console", "models", "proxy", "slack"])
+@pytest.mark.parametrize("page", ["approvals", "configuration", "console", "history", "models", "proxy", "slack"])
 def test_the_manual_s_settings_load(page):
     for block in blocks(f"docs/{page}.md", "yaml"):
         names = re.findall(r"\$\{(\w+)\}", block)

@@ -24,7 +24,8 @@ from webhooks.use_cases.requests import (
 from webhooks.use_cases.searching import Results
 
 PAGE_SIZE = 25
-_FILTERS = ("q", "idempotency_key", "status", "stop_reason", "tool", "key", "subject", "since", "until")
+_TYPED = ("q", "idempotency_key", "tool", "key", "subject", "since", "until")
+_FILTERS = (*_TYPED, "status", "stop_reason")
 _LABELS = {"since": "From", "until": "To"}
 
 
@@ -75,7 +76,7 @@ def run_list(caller: Caller) -> Response:
         if "q" in filters:  # the store still knows whole keys
             found = searching.search(caller, validated(RunFilter, {"idempotency_key": filters["q"]}))
     except Problem as refusal:
-        if refusal.field not in _FILTERS:
+        if refusal.field not in _TYPED:
             raise
         problem = refusal
         for name, label in _LABELS.items():

@@ -17,7 +17,7 @@ from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import RunFilter
 
 ONLY_KEPT = (
-    "Only the history still has this run, so nothing more can be done with it, and a repeat of its request would be "
+    "Only the history still has this run, so it cannot be retried or undone, and a repeat of its request would be "
     "taken for a new one."
 )
 _WITHOUT_OLDER = "The history does not answer just now, so runs older than the server's retention are left out."
