@@ -6,15 +6,20 @@ import pytest
 
 from connectors.http.exchange import Reply
 from connectors.providers.base import Answer, Tokens
-from jobs.model import Limits, ProviderNote, Target
+from jobs.model import Effect, Limits, ProviderNote, Target
 from jobs.rules import budgets, controls
-from jobs.rules.agent import steps
+from jobs.rules.agent import steps, transcript
 from jobs.rules.reports import approval_view, notices
 from jobs.rules.runs import review
 from jobs.store import backup, codec
 from tests.engine.scene import ASKER, OK, REFUSED, calls, says, setup_of
 
 POST, WORKING = ("post", {"order": "A"}), Answer("working", "resp_1")
+
+
+def test_a_call_that_was_still_open_at_a_stop_is_told_in_words():
+    told = transcript.result_of(Effect(id="eff_1_1", tool="post", state="awaiting_approval"))
+    assert told["note"] == "This did not happen: the run stopped first."
 
 
 def test_a_transcript_that_is_too_large_stops_the_run_for_good(new_scene, monkeypatch):

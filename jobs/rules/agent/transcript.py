@@ -74,7 +74,7 @@ def result_of(effect: Effect) -> Json:
         again = "call the tool again" if effect.call_id else "give your whole answer again"
         told["note"] = f"This did not happen: {effect.detail}. Make those changes, and {again}."
     elif effect.state != "applied":
-        told["note"] = f"This did not happen: {effect.detail}."
+        told["note"] = f"This did not happen: {effect.detail or 'the run stopped first'}."
     elif response and response.handed_over:
         told["note"] = "This was handed over. Whether the receiver then succeeded is not known."
     if effect.proposed is not None:
