@@ -53,3 +53,8 @@ def hold(run_id: str) -> str:
 
 def lease_field(lane: str) -> str:
     return f"lease:{lane}"
+
+
+def presence(worker: str) -> str:
+    """A channel, on which nothing is ever said."""
+    return f"stopline:worker:{worker}"

@@ -15,7 +15,7 @@ from redis.sentinel import Sentinel
 from connectors.common.inputs import Input
 
 # The store works on one command at a time, so more connections would only overlap their waits for its disk.
-SIZE = 8
+SIZE = 7
 _LONGEST_WAIT = 5
 _IDLE_LIFE = 10
 

@@ -6,10 +6,10 @@
 
 local DUE, QUEUE, LINES = 'stopline:due', 'rq:queue:stopline', 'stopline:lines'
 local AUDIT, FORMAT = 'stopline:audit', 'stopline:format'
--- Four renewals long: one late renewal does not cost a healthy worker its run, yet a dead one is noticed in 5 s.
-local LEASE = 4
+-- Four renewals long, so that a late one does not cost a healthy worker its run. Half of that, once its worker is gone.
+local LEASE, LEASE_IF_GONE = 4, 2
 -- How long after leaving the queue a job may go unheard of before it is taken for lost.
-local GRACE = 3
+local GRACE, GRACE_IF_URGENT = 3, 1
 -- RQ's queue is first come, first served, so it is kept this short. The rest wait in the line named `backlog`.
 local DEPTH = 16
 -- A change that was worked out by a clock further off than this, as after a laptop's sleep, is worked out again.
@@ -128,7 +128,7 @@ local function push(run, lane, urgent)
   redis.call('EXPIRE', 'rq:job:' .. id, 86400)
   redis.call(urgent and 'LPUSH' or 'RPUSH', QUEUE, id)
   if redis.call('HEXISTS', run_key(run), 'lease:' .. lane) == 0 then
-    redis.call('ZADD', DUE, at(now + GRACE), run .. ' ' .. lane)
+    redis.call('ZADD', DUE, at(now + (urgent and GRACE_IF_URGENT or GRACE)), run .. ' ' .. lane)
   end
 end
 
@@ -351,6 +351,30 @@ local function revive(member, only_if_leased)
   end
 end
 
+-- The workers that have a connection open, as presence.py keeps it.
+local function workers_present()
+  local channels, names = redis.pcall('PUBSUB', 'CHANNELS', 'stopline:worker:*'), {}
+  for position, channel in ipairs(channels) do
+    names[position] = string.match(channel, '[^:]*$')
+  end
+  return names
+end
+
+local function end_leases_of_the_gone(present)
+  local here = {}
+  for _, name in ipairs(present) do
+    here[name] = true
+  end
+  for _, member in ipairs(redis.call('ZRANGEBYSCORE', DUE, at(now), at(now + LEASE - LEASE_IF_GONE))) do
+    local run, lane = split(member)
+    local worker = string.match(redis.call('HGET', run_key(run), 'lease:' .. lane) or '', '^(%x+)%.')
+    if worker and not here[worker] then
+      only_if_room()
+      revive(member)
+    end
+  end
+end
+
 -- Queue what is due, ending any lease on it. What is merely waiting behind the head of the queue is not queued again.
 function steps.sweep()
   local horizon = now
@@ -377,7 +401,11 @@ function steps.sweep()
       revive(member, true)
     end
   end
-  return #members
+  local present = workers_present()
+  if input.bereft and #present > 0 then
+    end_leases_of_the_gone(present)
+  end
+  return {#members, present}
 end
 
 -- A worker's heartbeat. Gives the store's format, whether no worker has started later, and the hosts' lines.

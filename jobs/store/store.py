@@ -20,6 +20,7 @@ from jobs.store.connection import Connection
 from jobs.store.holds import Holds
 from jobs.store.live_settings import LiveSettings, Outdated
 from jobs.store.pool import RedisSettings
+from jobs.store.presence import Presence
 from jobs.store.reader import Reader
 from jobs.store.shelf import Shelf
 from jobs.store.trail import Trail
@@ -52,6 +53,7 @@ class Store:
         self.trail = Trail(self.connection)
         self.copied_to: str | None = None  # the name of the history, if there is one
         self.shelf = Shelf()
+        self.presence = Presence(self.connection.client)
         self._renewals = Connection(settings, 0, size=2)  # these must never wait for a connection
         self._known = _Known(("", Controls()))
         self._pinned: SettingsSnapshot | None = None
@@ -138,9 +140,10 @@ class Store:
         """For each (run, lane, owner): the run's status, or "" if that lease is lost."""
         return [status.decode() for status in self._renewals.script("renew", leases)]
 
-    def sweep(self) -> bool:
-        """Queue what is due. True if there may be more."""
-        return bool(self.connection.script("sweep", {"batch": _BATCH}, patience=0) == _BATCH)
+    def sweep(self, *, bereft: bool = False) -> tuple[bool, set[str]]:
+        """Queue what is due and, if `bereft`, what dead workers held. Gives whether more is due, and who lives."""
+        count, present = self.connection.script("sweep", {"batch": _BATCH, "bereft": bereft}, patience=0)
+        return count == _BATCH, {name.decode() for name in present}
 
     def beat(self, started_at: float, *, sound: bool) -> Beat:
         """Say that a worker is alive. Only a `sound` one makes the service ready."""

@@ -4,6 +4,7 @@ import os
 import secrets
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from jobs.model import SETTLED, Lane
@@ -13,9 +14,9 @@ from jobs.worker.vitals import Vitals
 
 _TICK = 0.25
 # One thread renews at each of these ages. The second steps in while the first waits for a reply that was lost.
-_RENEW_AT = (0.75, 1.75)
-# Short of the four seconds that the store grants, so that we give a lease up before anyone can take it.
-_TRUSTED_FOR = 3.5
+_RENEW_AT = (0.75, 1.5)
+# Short of what the store grants a worker that it sees, and one that it does not. So nobody can have taken the lease.
+_TRUSTED_FOR, _TRUSTED_IF_UNSEEN = 3.5, 1.75
 
 
 @dataclass(eq=False)
@@ -24,6 +25,8 @@ class Lease:
     lane: Lane
     owner: str = field(default_factory=lambda: secrets.token_hex(6))
     renewed_at: float = 0.0  # on the monotonic clock, taken before the store was asked
+    is_seen: Callable[[], bool] = lambda: True  # its worker, by the store
+    version: int = 0  # of the run, after this lease's last commit
     run_stopped: bool = False
     transport: Transport | None = None  # one that has been described, kept for the run's next sends
     keeps_slot: bool = False  # at its host. A run that gave it up after each handshake might never get to send
@@ -34,7 +37,8 @@ class Lease:
             transport.close()
 
     def trusted(self) -> bool:
-        return time.monotonic() - self.renewed_at < _TRUSTED_FOR
+        age = time.monotonic() - self.renewed_at
+        return age < _TRUSTED_IF_UNSEEN or (age < _TRUSTED_FOR and self.is_seen())
 
 
 class Keeper:

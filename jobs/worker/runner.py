@@ -72,6 +72,8 @@ class Runner:
                     lease.hang_up()
 
     def _carry(self, lease: Lease) -> None:
+        if (signed := self.store.presence.sign(lease.owner)) != lease.owner:
+            lease.owner, lease.is_seen = signed, self.store.presence.holds
         lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner)
         if opened == "taken":
             return
@@ -97,13 +99,16 @@ class Runner:
                 self.store.change(partial(self._record_alone, lease, finish), vital=True)
             raise
         lease.lane, lease.renewed_at = turn.lane, asked_at
+        lease.version = int(turn.snapshot.version) if turn.snapshot else 0
         return turn
 
     def _turn(self, lease: Lease, finish: Finish | None, world: Transaction) -> _Turn:
         if (run := world.find(lease.run_id)) is None:
             world.forget_lane(lease.run_id, lease.lane)
             return _Turn(lease.lane)
-        if finish:
+        if int(world.snapshots[run.id].version) < lease.version:  # a failover has lost the intent of this outcome
+            log.warning("run.went_back", run=run.id)
+        elif finish:
             finish(run, world)
         if not world.may_lease(run, lease.lane, lease.owner):
             return _Turn(lease.lane)

@@ -1,6 +1,7 @@
 """Queues every run whose timer, lease or lost job is due."""
 
 import threading
+import time
 
 import structlog
 
@@ -11,6 +12,8 @@ log = structlog.get_logger()
 TICK = 0.1
 # No lease could be renewed while the store was away, so healthy workers get this long to catch up.
 _AFTER_OUTAGE = 2
+# For this long after a worker has gone, or may have, leases are looked through for its own.
+_MOURNING = 4
 
 
 class Sweeper:
@@ -18,6 +21,8 @@ class Sweeper:
         self._store = store
         self._stop = stop
         self._away = False
+        self._present: set[str] = set()
+        self._lost_at = time.monotonic()
 
     def sweep(self) -> bool:
         """True if there may be more."""
@@ -25,7 +30,7 @@ class Sweeper:
             if self._away:
                 self._store.renew([])  # asks for nothing, and does not wait
                 self._stop.wait(_AFTER_OUTAGE)
-            more = self._store.sweep()
+            more, present = self._store.sweep(bereft=time.monotonic() < self._lost_at + _MOURNING)
         except StoreUnavailable as error:
             if not self._away and not isinstance(error, StoreFull):
                 log.warning("store.away", why=error.cause)
@@ -33,5 +38,8 @@ class Sweeper:
             raise
         if self._away:
             log.info("store.back")
-        self._away = False
+        if self._present - present:
+            self._lost_at = time.monotonic()
+        self._away, self._present = False, present
+        self._store.presence.follow(present)
         return more

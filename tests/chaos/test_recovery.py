@@ -10,6 +10,7 @@ from jobs.config import Setup
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store import keys
 from jobs.store.pool import RedisSettings
+from jobs.store.presence import Presence
 from jobs.store.store import Store
 from jobs.vault import Vault
 from jobs.worker.leases import Keeper, Lease
@@ -50,6 +51,36 @@ def test_a_dead_workers_run_goes_ahead_of_a_backlog(store):
     assert [job.split(b"-")[1] for job in client.lrange(keys.QUEUE, 0, -1)] == [b"run_orphan", b"run_waiting"]
     assert not client.exists(keys.run("run_orphan"))
     assert client.exists(keys.run("run_healthy"))
+
+
+def test_only_the_lease_of_a_worker_whose_connection_has_closed_ends_early(store):
+    client, slow, dead = store.connection.client, store.presence, Presence(store.connection.client)
+    for presence in (slow, dead):
+        presence.follow(set())
+        presence.follow(store.sweep()[1])
+    owners = {"slow": slow.sign("1"), "dead": dead.sign("2"), "renewing": dead.sign("3"), "stock": "4"}
+    assert dead.holds()
+    client.client_kill_filter(_id=max(int(known["id"]) for known in client.client_list("pubsub")))
+    until(lambda: not dead.holds())
+
+    def swept():
+        now = time.time()
+        client.flushall()
+        for name, owner in owners.items():
+            client.hset(keys.run(f"run_{name}"), keys.lease_field("work"), owner)
+            client.zadd(keys.DUE, {f"run_{name} work": now + (3 if name == "renewing" else 1.5)})
+        return store.sweep(bereft=True)[1] == {slow.name} and time.time() - now < 0.9
+
+    until(swept)
+    assert [job.split(b"-")[1] for job in client.lrange(keys.QUEUE, 0, -1)] == [b"run_dead"]
+    aging = [Lease("run_1", "work", renewed_at=time.monotonic() - 1.8, is_seen=p.holds) for p in (slow, dead)]
+    assert [lease.trusted() for lease in aging] == [True, False]
+
+
+def test_a_store_that_allows_no_channels_keeps_whole_leases(store):
+    store.connection.client.execute_command("ACL", "SETUSER", "default", "resetchannels", "-pubsub")
+    store.presence.follow(store.sweep(bereft=True)[1])
+    assert store.sweep(bereft=True) == (False, set()) and store.presence.sign("1") == "1"
 
 
 def test_a_commit_is_remembered_for_as_long_as_it_may_be_repeated(store):
