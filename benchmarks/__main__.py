@@ -27,6 +27,7 @@ from benchmarks.measures import (
     search,
     steps,
     store,
+    tls,
     workers,
 )
 from benchmarks.options import Options
@@ -38,6 +39,7 @@ MEASURES = {
     module.__name__.rpartition(".")[2]: module
     for module in (
         peers,
+        tls,
         cancel,
         approval,
         agents,

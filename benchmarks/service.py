@@ -62,10 +62,11 @@ class Stopline(System):
 
 @asynccontextmanager
 async def stopline(
-    model: Model | None = None, *, other_key: bool = False, history: str = "sqlite"
+    model: Model | None = None, *, other_key: bool = False, history: str = "sqlite", trusted: str = ""
 ) -> AsyncIterator[Stopline]:
-    """`history` is one of DATABASES, or "off"."""
+    """`history` is one of DATABASES, or "off". `trusted` is the file of a certificate authority."""
     variables = {"OPENAI_BASE_URL": f"{model.url if model else _NOWHERE}/v1", "STOPLINE_SLACK_API_URL": _NOWHERE}
+    variables |= {"SSL_CERT_FILE": trusted} if trusted else {}
     if other_key:
         other = {"secret": OTHER_KEY, "inline": True, "scopes": ["run", "approve"]}
         variables["STOPLINE_CONFIG_YAML"] = json.dumps({"keys": {"other": other}})

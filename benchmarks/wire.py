@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -40,13 +41,16 @@ async def _read(reader: asyncio.StreamReader) -> Message:
 class Server:
     """Answers every request with 200 and the JSON that `answer` gives."""
 
+    tls: ssl.SSLContext | None = None
+    connections = 0
+
     async def answer(self, request: Message) -> object:
         raise NotImplementedError
 
     async def __aenter__(self) -> Self:
         self._open: set[asyncio.StreamWriter] = set()
-        self._server = await asyncio.start_server(self._converse, HOST, 0, backlog=1024)
-        self.url = f"http://{HOST}:{self._server.sockets[0].getsockname()[1]}"
+        self._server = await asyncio.start_server(self._converse, HOST, 0, backlog=1024, ssl=self.tls)
+        self.url = f"{'https' if self.tls else 'http'}://{HOST}:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *fault: object) -> None:
@@ -56,6 +60,7 @@ class Server:
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._open.add(writer)
+        self.connections += 1
         try:
             with suppress(asyncio.IncompleteReadError, ConnectionError):
                 while not reader.at_eof():

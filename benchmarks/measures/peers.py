@@ -69,9 +69,11 @@ def _comparisons(rounds: list[Round]) -> Iterator[Row]:
     if peers := [name for name in ("dbos", "langgraph") if name in rounds[0]]:
         whom = "the better peer" if len(peers) > 1 else systems.TITLES[peers[0]]
         ratio, text = against(peers, max, "runs_per_second")
-        yield Row(f"Runs per second, against {whom}", text, "at least 1.5×", ratio >= 1.5, "3×", ratio >= 3)
+        yield Row(f"Runs per second, against {whom}", text, "at least 2×", ratio >= 2, "3×", ratio >= 3)
         ratio, text = against(peers, min, "latency_ms")
-        yield Row(f"Idle latency to the callback, against {whom}", text, "at most 1×", ratio <= 1, "0.5×", ratio <= 0.5)
+        yield Row(
+            f"Idle latency to the callback, against {whom}", text, "at most 0.85×", ratio <= 0.85, "0.5×", ratio <= 0.5
+        )
     if all("floor" in taken and taken["floor"].cpu_ms for taken in rounds):  # a few runs may not fill one clock tick
         ratio, text = against(["floor"], min, "cpu_ms")
-        yield Row("CPU per run, against no durability", text, "at most 3.5×", ratio <= 3.5, "2×", ratio <= 2)
+        yield Row("CPU per run, against no durability", text, "at most 2.3×", ratio <= 2.3, "2×", ratio <= 2)
