@@ -11,10 +11,12 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from tests.chaos import boundaries, checker
+from tests.chaos import boundaries, checker, failover
 from tests.chaos.cases import ROUGH
 from tests.chaos.faults import Storm
 from tests.chaos.trial import Trial
+
+_GENTLE_SHARE = 0.05  # these come first
 
 
 def main(arguments=None):
@@ -25,7 +27,8 @@ def main(arguments=None):
     add("--faults", type=int, default=300, help="random faults")
     add("--boundaries", choices=boundaries.CHOICES, default="all", help="where to kill, one by one, beforehand")
     add("--outage", type=float, default=30, help="seconds for which the store stays away")
-    add("--graceful", action="store_true", help="only SIGTERM, and receivers that behave: no run may end unknown")
+    add("--graceful", action="store_true", help="only the faults after which no run may end unknown")
+    add("--failover", type=int, default=300, help="cases around a Sentinel failover, afterwards")
     add("--break-gate", action="store_true", help="break the workers' gate on purpose, to see the checker fail")
     options = parser.parse_args(arguments)
 
@@ -35,17 +38,25 @@ def main(arguments=None):
         storm, hit = Storm(trial, random.Random(options.seed), options.outage), 0
         try:
             hit = boundaries.kill_at_each(trial, "none" if options.graceful else options.boundaries)
-            storm.run(options.runs, options.faults, graceful=options.graceful)
+            gentle = 1 if options.graceful else _GENTLE_SHARE
+            runs, faults = int(options.runs * gentle), int(options.faults * gentle)
+            storm.run(runs, faults, graceful=True)
+            trial.run_out()
+            storm.run(options.runs - runs, options.faults - faults, graceful=False)
         except AssertionError as error:
             trial.history.errors.append(f"the trial was cut short: {error}")
         history = trial.finish()
         server = trial.cluster.store.client.info("server")
     violations = checker.check(history)
-    if options.graceful and (doubtful := history.doubtful_runs()):
-        violations["unknown_after_graceful_restart"] = [run["id"] for run in doubtful]
 
     name = "valkey" if "valkey_version" in server else "redis"
     rows = {"Store": f"{name.capitalize()} {server[f'{name}_version']}"} | _figures(trial, storm, hit)
+    if options.failover:
+        (folder / "failover").mkdir()
+        with closing(Trial(folder / "failover", cluster=failover.Replicated)) as trial:
+            history, lost = failover.fail_over(trial, random.Random(options.seed), options.failover)
+        violations |= {f"{rule}, after a failover": found for rule, found in checker.check(history).items()}
+        rows |= {"Runs around a failover": len(history.runs), "  events that it lost": _tally(lost)}
     rows |= {"Time": f"{time.monotonic() - began:.0f} s", "Violations": sum(map(len, violations.values()))}
     for label, figure in rows.items():
         print(f"{label:<38}{figure}")
@@ -73,9 +84,25 @@ def _figures(trial, storm, hit):
         "Store replies lost": sum(process.relay.lost for process in trial.cluster.processes if process.relay),
         "Stops acknowledged": _tally(Counter(cancels=len(history.cancels), pauses=len(history.pauses))),
         "Deliveries": _tally(Counter(writes=len(history.arrivals), callbacks=len(history.callbacks))),
+        "Among the cases": _tally(Counter(name for case in trial.cases.values() for name in _features(case))),
         "Runs that ended unknown": f"{len(doubtful)} ({by_receiver} of them at a receiver that misbehaves)",
         "Worker's death to its work resuming": _spread(waits),
     }
+
+
+def _features(case):
+    found = {
+        "safety stops": case.safety_stop,
+        "silent claims": not case.reports,
+        "batches": case.batch,
+        "with send_at": case.send_in,
+        "with totals": case.apart,
+        "changes of settings": case.changes_settings,
+        "from MCP": case.over_mcp,
+        "to MCP": "relay" in case.tools,
+        "in two workspaces": len(case.workspaces) > 1,
+    }
+    return [name for name, has in found.items() if has]
 
 
 def _tally(counts):

@@ -1,4 +1,4 @@
-"""Two web processes, three workers and one store, each of which can be killed, frozen and started again."""
+"""Two web processes, three workers, a store and a history, each of which can be killed, frozen and started again."""
 
 import json
 import os
@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import psycopg
 import redis
 import requests
 
@@ -18,6 +19,7 @@ from stopline.children import Child
 from stopline.datadir import server_binary
 from tests.chaos.relay import Relay
 from tests.support.ports import free_port
+from tests.support.postgres import Postgres
 from tests.support.processes import STOPLINE, environment
 from tests.support.service import ADMIN_KEY, SECRET
 from tests.support.waiting import until
@@ -73,6 +75,8 @@ class Process:
 
 
 class Store(Process):
+    options = ()
+
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.port = free_port()
@@ -81,7 +85,7 @@ class Store(Process):
 
     def start(self):
         durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
-        self.launch([self.binary, "--bind", "127.0.0.1", "--port", str(self.port), *durable])
+        self.launch([self.binary, "--bind", "127.0.0.1", "--port", str(self.port), *durable, *self.options])
 
     def ready(self):
         with suppress(redis.RedisError):
@@ -89,9 +93,27 @@ class Store(Process):
         return False
 
 
+class Database(Postgres):
+    def __init__(self):
+        super().__init__()
+        self.busy = threading.Lock()
+
+    def wait_ready(self):
+        """It is, once `start` has returned."""
+
+    def runs(self):
+        events = "SELECT count(*) FROM stopline_events WHERE run_id = run.id"
+        with suppress(psycopg.errors.UndefinedTable), psycopg.connect(self.url()) as connection:
+            found = connection.execute(f"SELECT id, status, ({events}) FROM stopline_runs run")
+            return {run_id: (status, count) for run_id, status, count in found}
+        return {}
+
+
 class Service(Process):
+    store_url = None  # if not that of its relay
+
     def launch(self, command):
-        url = f"redis://127.0.0.1:{self.relay.port}/0"
+        url = self.store_url or f"redis://127.0.0.1:{self.relay.port}/0"
         super().launch(command, REDIS_URL=url, STOPLINE_API_KEY=ADMIN_KEY, STOPLINE_SECRET=SECRET)
 
 
@@ -117,11 +139,15 @@ class Worker(Service):
         self.launch([*self.program, "worker"])
 
     def ready(self):
-        return self.child.alive and self.relay.asked_for_job
+        return self.child.alive and (
+            "worker.started" in self.log.read_text() if self.store_url else self.relay.asked_for_job
+        )
 
 
 class Cluster:
     def __init__(self, folder, config, errors, *, broken_gate):
+        self.database = Database()
+        config = config | {"history": {"url": self.database.url()}}
         (folder / "stopline.yaml").write_text(json.dumps(config, indent=1))
         self.store = Store("store", folder, errors)
         self.webs = [Web(f"web{number}", folder, errors) for number in (1, 2)]
@@ -165,6 +191,7 @@ class Cluster:
                 process.kill()
             if process.relay:
                 process.relay.close()
+        self.database.close()
 
     def _before(self, process, commit):
         return (tripwire := self.tripwire) and tripwire.commit("before", commit, process)

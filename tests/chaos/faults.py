@@ -21,6 +21,9 @@ KINDS = {
     "store frozen": ("freeze", "store", 1),
     "store away": ("stay_away", "store", 0.3),
     "store's disk full": ("fill_disk", "store", 2),
+    "store's memory full": ("fill_memory", "store", 2),
+    "kill -9 of the history": ("take_away", "database", 2),
+    "history frozen": ("freeze", "database", 1),
     "replies lost to a worker": ("lose_replies", "workers", 24),
     "replies lost to a web process": ("lose_replies", "webs", 11),
     "graceful restart of a worker": ("restart", "workers", 10),
@@ -28,7 +31,8 @@ KINDS = {
 }
 if not hasattr(resource, "prlimit"):  # only Linux can limit a process that is already running
     del KINDS["store's disk full"]
-GRACEFUL = [kind for kind in KINDS if kind.startswith("graceful")]
+# None of these may leave a run in doubt.
+GENTLE = [kind for kind in KINDS if kind.startswith("graceful") or "memory" in kind or "history" in kind]
 _PAST_THE_LEASE = 5.5
 
 
@@ -41,13 +45,15 @@ class Storm:
 
     def run(self, runs, faults, *, graceful):
         """Every kind comes once before any comes twice. Each fault strikes in the middle of its share of the runs."""
-        kinds = GRACEFUL if graceful else list(KINDS)
+        kinds = GENTLE if graceful else list(KINDS)
         shares = {kind: KINDS[kind][2] for kind in kinds}
         plan = kinds[:faults]
         while len(plan) < faults:
             plan.append(min(kinds, key=lambda kind: plan.count(kind) / shares[kind]))
         self._random.shuffle(plan)
-        load = [cases.draw(self._random, number, rough=not graceful) for number in range(runs)]
+        first = len(self._trial.cases)
+        load = [cases.draw(self._random, number, rough=not graceful) for number in range(first, first + runs)]
+        self._trial.history.spared |= {case.key for case in load if graceful and "perform" not in case.tools}
         with ThreadPoolExecutor(len(self._cluster.processes)) as pool:
             strikes = []
             for number, kind in enumerate(plan):
@@ -67,11 +73,12 @@ class Storm:
 
     def _victim(self, group):
         """Faults overlap, but one web process and one worker are always spared."""
-        processes = [self._cluster.store] if group == "store" else getattr(self._cluster, group)
+        several = isinstance(found := getattr(self._cluster, group), list)
+        processes = found if several else [found]
 
         def free():
             found = [process for process in processes if not process.busy.locked()]
-            return found if len(found) > (group != "store") else None
+            return found if len(found) > several else None
 
         found = until(free, f"the {group} to recover", 2 * PATIENCE)
         victim = found[int(self._random.random() * len(found))]
@@ -118,6 +125,16 @@ class Storm:
         with suppress(AssertionError):  # it may have begun a new file just then
             until(lambda: not store.child.alive, timeout=10)
         self.kill(store)
+
+    def fill_memory(self, store):
+        store.client.config_set("maxmemory", 1)
+        time.sleep(3)
+        store.client.config_set("maxmemory", 0)
+
+    def take_away(self, database):
+        database.kill()
+        time.sleep(min(self._outage, 10))
+        database.start()
 
     def lose_replies(self, process):
         lost, process.relay.losing = process.relay.lost, 0.25

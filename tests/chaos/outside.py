@@ -1,4 +1,4 @@
-"""Everything that Stopline calls: the tools' receivers, the waiters, the approvers' channel and the model."""
+"""What Stopline calls: the tools' receivers, an MCP server, the waiters and the approvers' channel."""
 
 import socket
 import struct
@@ -6,11 +6,13 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from urllib.parse import parse_qsl
 
 from stopline.demo.loopback import Answered, LoopbackServer
-from stopline.demo.provider import StandInProvider, Turn, call, say
-from tests.chaos.cases import MANNERS, key_of
+from tests.chaos.cases import MANNERS, PARAMETERS, key_of
 from tests.chaos.history import Arrival, Callback
+from tests.mcp.server import Server, says
+from tests.support import receiver
 
 OK = Answered(200, {"ok": True})
 _ANSWERS = {
@@ -34,24 +36,26 @@ class Receiver(LoopbackServer):
                 self._trial.arrived(key_of(request.json["act"]), "lookup")
                 return OK
             case ["tool", tool]:
-                return self._write(request, tool)
+                return self.write(request, tool, request.json)
             case ["verify", effect_id]:
                 return OK if effect_id in self._acted else Answered(404, "Not found.")
             case ["ask"]:
                 if request.json["type"] == "approval.requested":
-                    self._trial.arrived(key := key_of(request.json["arguments"]["act"]), "question")
+                    first = (request.json.get("effects") or [request.json])[0]
+                    self._trial.arrived(key := key_of(first["arguments"]["act"]), "question")
                     self._trial.people.asked(self._trial.cases[key], request.json)
                 return OK
             case [_, key, _]:
                 return self._callback(request, self._trial.cases[key])
 
-    def _write(self, request, tool):
-        body, effect_id = request.json, request.headers["idempotency-key"]
+    def write(self, request, tool, body):
+        effect_id, query = request.headers["idempotency-key"], dict(parse_qsl(request.target.partition("?")[2]))
+        where = query.get("workspace", ""), int(query["version"]) if "version" in query else None
         case, first = self._trial.cases[key_of(body["act"])], self._is_first(effect_id)
         manner = case.manner if first or case.manner == "refuse" else "prompt"
         if acted := manner not in ("busy", "refuse"):
             self._acted.add(effect_id)
-        self._history.arrivals.append(Arrival(request.at, tool, effect_id, body, acted))
+        self._history.arrivals.append(Arrival(request.at, tool, effect_id, body, acted, *where))
         self._trial.arrived(case.key, "write")
         if first and body["act"].endswith(".0"):
             self._trial.people.sending(case, request.headers["stopline-run"])
@@ -67,6 +71,8 @@ class Receiver(LoopbackServer):
         self._history.callbacks.append(Callback(body["id"], request.path, body["status"], proceed, manner == "prompt"))
         self._trial.arrived(case.key, "callback")
         self._trial.answered(case)
+        if body["status"] == "awaiting_claim" and manner == "prompt":
+            self._trial.people.offered(case, body["id"])
         return _behave(manner, request.connection, 0)
 
     def _is_first(self, name):
@@ -74,6 +80,16 @@ class Receiver(LoopbackServer):
             first = name not in self._seen
             self._seen.add(name)
             return first
+
+
+class McpServer(receiver.Receiver):
+    """Its one tool writes as those of `behind` do."""
+
+    def __init__(self, behind):
+        super().__init__()
+        server = Server(self, lambda call: behind.write(call, "relay", call.json["params"]["arguments"]) and says("ok"))
+        server.tools = {"relay": {"description": "Passes it on", "inputSchema": PARAMETERS}}
+        self.address = server.url
 
 
 def _behave(manner, connection, delay):
@@ -96,25 +112,3 @@ def _behave(manner, connection, delay):
             for _ in range(1000):  # 64 times what Stopline reads
                 connection.sendall(b"on and on, " * 6000)
     return OK if manner in ("prompt", "slow") else _ANSWERS.get(manner)
-
-
-class Model(StandInProvider):
-    """Looks something up, makes the case's writes, and says that it is done. It goes by the transcript alone."""
-
-    def __init__(self, trial):
-        self._trial = trial
-        super().__init__(self._next_turn)
-
-    def retrieve(self, made):
-        self._trial.arrived(self._case(made.request).key, "poll")
-        return super().retrieve(made)
-
-    def _case(self, request):
-        return self._trial.cases[request["input"][0]["content"]]
-
-    def _next_turn(self, request):
-        case = self._case(request)
-        self._trial.arrived(case.key, "step")
-        calls = [("lookup", {"act": case.key}), *case.writes()]
-        left = calls[sum(item.get("type") == "function_call" for item in request["input"]) :]
-        return Turn([call(tool, **sent) for tool, sent in (left if case.parallel else left[:1])] or [say("Done.")])

@@ -1,4 +1,4 @@
-"""The callers, approvers and operators of a trial. They use the API, and ask again until one web process answers."""
+"""The callers, workflows, approvers and operators of a trial. They ask again until one web process answers."""
 
 import http.client
 import itertools
@@ -8,20 +8,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from tests.chaos import cases
 from tests.chaos.cluster import PATIENCE
-from tests.chaos.history import Accepted, Yes
+from tests.chaos.history import Accepted, Answer, Arrival, Yes
 from tests.support.service import ADMIN_KEY
 from tests.support.waiting import until
 
-_HEADERS = {"Authorization": f"Bearer {ADMIN_KEY}", "Content-Type": "application/json"}
+KEYS = {"": ADMIN_KEY} | {name: f"the-key-of-the-workspace-{name}" for name in cases.WORKSPACES}
 
 
 class People:
-    def __init__(self, ports, waiters_url, history):
+    def __init__(self, ports, waiters_url, history, answered):
+        self._answered = answered
         self._ports, self._waiters_url, self._history = ports, waiters_url, history
         self._turns = itertools.count()
         self._pool, self._tasks = ThreadPoolExecutor(48), set()
         self._pausing, self._closed = threading.Lock(), threading.Event()
+        self._changing, self._versions = threading.Lock(), itertools.count()
 
     @property
     def idle(self):
@@ -32,10 +35,24 @@ class People:
         self._pool.shutdown(cancel_futures=True)
 
     def start(self, case):
-        for number in range(case.triggers):
-            self._soon(self._trigger, case, case.key, number)
-        if case.twin:
-            self._soon(self._trigger, case, f"{case.key}-twin", case.triggers)
+        if case.send_in:
+            self._history.times[case.key] = int(time.time()) + case.send_in
+        if case.batch:
+            self._history.rows[case.key] = [arguments["act"] for _, arguments in case.writes()]
+        for number, trigger in enumerate(case.triggers()):
+            self._soon(self._call_tool if case.over_mcp else self._trigger, case, trigger, number)
+        if case.changes_settings:
+            self._soon(self.change_settings, case.delay)
+
+    def change_settings(self, delay=0):
+        """One at a time, so that the audit's nth change is the nth version."""
+        time.sleep(delay)
+        if self._changing.acquire(blocking=False):
+            self.call("PUT", "/v1/settings/tools/moving", cases.moving_tool(self._waiters_url, next(self._versions)))
+            self._changing.release()
+
+    def offered(self, case, run_id):
+        self._soon(self._perform, case, run_id)
 
     def asked(self, case, question):
         if case.decision != "ignore":
@@ -52,14 +69,15 @@ class People:
             self._history.pauses.append(note)
             self._soon(self._unpause, case, run_id)
 
-    def call(self, method, path, fields=None, allowed=(200,)):
+    def call(self, method, path, fields=None, allowed=(200,), workspace=""):
         """The answer's status and body."""
+        headers = {"Authorization": f"Bearer {KEYS[workspace]}", "Content-Type": "application/json"}
         deadline, turn = time.monotonic() + PATIENCE, next(self._turns)
         while time.monotonic() < deadline and not self._closed.is_set():
             port = self._ports[(turn := turn + 1) % len(self._ports)]
             try:
                 with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=30)) as link:
-                    link.request(method, path, None if fields is None else json.dumps(fields).encode(), _HEADERS)
+                    link.request(method, path, None if fields is None else json.dumps(fields).encode(), headers)
                     answer = link.getresponse()
                     status, body = answer.status, answer.read()
             except (OSError, http.client.HTTPException):
@@ -71,8 +89,14 @@ class People:
             self._closed.wait(0.25 if turn % 2 else 0)
         raise AssertionError(f"{method} {path} was never answered")
 
-    def read(self, path):
-        return json.loads(self.call("GET", path)[1])
+    def read(self, path, workspace=""):
+        return json.loads(self.call("GET", path, workspace=workspace)[1])
+
+    def every(self, path, workspace=""):
+        page = {"next_cursor": ""}
+        while page["next_cursor"] is not None:
+            page = self.read(f"{path}?limit=100&cursor={page['next_cursor']}", workspace)
+            yield from page["data"]
 
     def _soon(self, action, *arguments):
         def done(task):
@@ -83,23 +107,59 @@ class People:
         self._tasks.add(task := self._pool.submit(action, *arguments))
         task.add_done_callback(done)
 
-    def _trigger(self, case, key, number):
-        path, fields = case.request()
+    def _trigger(self, case, trigger, number):
+        path, fields = case.request(trigger)
         waiter = f"/{'webhook-waiting' if number % 2 else 'hook'}/{case.key}/{number}"
-        fields |= {"idempotency_key": key, "callback_url": self._waiters_url + waiter}
-        run_id = json.loads(self.call("POST", path, fields, (200, 202))[1])["id"]
-        self._history.accepted.append(Accepted(key, run_id, waiter))
+        fields |= {"idempotency_key": trigger.key, "callback_url": self._waiters_url + waiter}
+        if case.send_in:
+            fields["send_at"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._history.times[case.key]))
+        run_id = json.loads(self.call("POST", path, fields, (200, 202), trigger.workspace)[1])["id"]
+        self._history.accepted.append(Accepted(trigger.key, run_id, waiter, trigger.workspace))
         if case.stop == "cancel_soon" and number == 0:
             time.sleep(case.delay)
             self._cancel(run_id)
 
+    def _call_tool(self, case, trigger, number):
+        """As an agent's client does: each try of the same call has a new id."""
+        ((tool, arguments),), told = trigger.writes, None
+        for _ in range(4 * PATIENCE):
+            call = {"jsonrpc": "2.0", "id": next(self._turns), "method": "tools/call"}
+            call["params"] = {"name": tool, "arguments": arguments}
+            result = json.loads(self.call("POST", f"/mcp?scope={case.key}", call)[1]).get("result", {})
+            if told := result.get("structuredContent"):
+                break
+            self._closed.wait(0.25)
+        assert told and told["run_id"], f"The call of {case.key} was answered with {result}"
+        self._history.accepted.append(Accepted(trigger.key, told["run_id"], None))
+        self._history.answers.append(Answer(arguments["act"], told["run_id"], told["status"], result["isError"]))
+        self._answered(case)
+
+    def _perform(self, case, run_id):
+        claim = json.loads(self.call("POST", f"/v1/runs/{run_id}/claim", {})[1])
+        if not claim["proceed"]:
+            return
+        effect_id = claim["effects"][0]["id"]
+        self._history.arrivals.append(Arrival(time.time(), "perform", effect_id, claim["arguments"]))
+        self.sending(case, run_id)
+        if case.reports:
+            self.call("POST", f"/v1/runs/{run_id}/report", {"outcome": "applied", "attempt": claim["attempt"]})
+        else:
+            self._history.silent_claims.append(effect_id)
+
     def _decide(self, case, question):
         fields = {"decision": "reject" if case.decision == "reject" else "approve", "digest": question["digest"]}
-        changes = {"amount": 7} if case.decision == "edit" else {}
-        if case.decision != "reject":
-            effect_id = question["id"].replace("apr_", "eff_", 1)
-            self._history.yeses.append(Yes(time.time(), effect_id, question["arguments"] | changes))
-        self.call("POST", f"/v1/approvals/{question['id']}/decision", fields | {"arguments": changes}, (200, 409))
+        asked = question.get("effects") or [question | {"id": question["id"].replace("apr_", "eff_", 1)}]
+        if case.decision == "edit" and case.batch:
+            *asked, dropped = asked
+            fields["drop"] = [dropped["id"]]
+            self._history.dropped.add(dropped["arguments"]["act"])
+        elif case.decision == "edit":
+            fields["arguments"] = {"amount": 7}
+        for effect in [] if case.decision == "reject" else asked:
+            self._history.yeses.append(
+                Yes(time.time(), effect["id"], effect["arguments"] | fields.get("arguments", {}))
+            )
+        self.call("POST", f"/v1/approvals/{question['id']}/decision", fields, (200, 409))
 
     def _cancel(self, run_id):
         status, body = self.call("POST", f"/v1/runs/{run_id}/cancel", {}, (200, 409))

@@ -3,7 +3,7 @@
 import random
 from contextlib import closing
 
-from tests.chaos import checker
+from tests.chaos import checker, failover
 from tests.chaos.__main__ import main
 from tests.chaos.cases import Case
 from tests.chaos.faults import KINDS, Storm
@@ -11,7 +11,9 @@ from tests.chaos.trial import Trial
 
 
 def test_the_promises_hold_through_kills_at_the_gate_and_every_kind_of_fault(capsys):
-    code = main(["--boundaries", "gate", "--runs", "300", "--faults", str(len(KINDS)), "--outage", "5"])
+    code = main(
+        ["--boundaries", "gate", "--runs", "300", "--faults", str(len(KINDS)), "--outage", "5", "--failover", "0"]
+    )
 
     report = capsys.readouterr().out
     assert code == 0, report
@@ -21,7 +23,7 @@ def test_the_promises_hold_through_kills_at_the_gate_and_every_kind_of_fault(cap
     assert int(figures["Runs"]) >= 300
 
 
-def test_graceful_restarts_under_load_leave_nothing_unknown(tmp_path):
+def test_graceful_restarts_a_full_store_and_a_history_outage_leave_nothing_unknown(tmp_path):
     with closing(Trial(tmp_path)) as trial:
         storm = Storm(trial, random.Random(1), outage=0)
         storm.run(240, 6, graceful=True)
@@ -31,6 +33,14 @@ def test_graceful_restarts_under_load_leave_nothing_unknown(tmp_path):
     assert storm.done.total() == 6
     assert len(history.arrivals) > 200
     assert history.doubtful_runs() == []
+
+
+def test_a_failover_loses_no_more_than_the_manual_says(tmp_path):
+    with closing(Trial(tmp_path, cluster=failover.Replicated)) as trial:
+        history, lost = failover.fail_over(trial, random.Random(1), 90)
+
+    assert checker.check(history) == {}
+    assert lost["run.created"] > 0 and len(history.runs) > 45
 
 
 def test_the_checker_catches_a_broken_gate(tmp_path):

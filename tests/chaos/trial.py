@@ -6,36 +6,45 @@ import time
 from contextlib import ExitStack, closing, suppress
 
 from jobs.store import keys
-from stopline.demo.provider import API_KEY
-from tests.chaos import cases
+from tests.chaos import cases, checker, models
 from tests.chaos.cluster import PATIENCE, Cluster
 from tests.chaos.history import History
-from tests.chaos.outside import Model, Receiver
-from tests.chaos.people import People
+from tests.chaos.outside import McpServer, Receiver
+from tests.chaos.people import KEYS, People
 from tests.support.waiting import until
 
 _OPEN_CASES = 150
 
 
 class Trial:
-    def __init__(self, folder, *, broken_gate=False):
+    def __init__(self, folder, *, broken_gate=False, cluster=Cluster):
         self.history, self.cases = History(), {}
         self._open, self._room = set(), threading.Condition()
         with ExitStack() as stack:
-            self.receiver, self.rough, model = (
-                stack.enter_context(closing(server(self))) for server in (Receiver, Receiver, Model)
-            )
+
+            def serving(server):
+                return stack.enter_context(closing(server))
+
+            self.receiver, self.rough = serving(Receiver(self)), serving(Receiver(self))
+            url, approvers = self.receiver.url, ["webhook:desk"]
             config = {
-                "provider": {"base_url": f"{model.url}/v1", "api_key": API_KEY, "model": "stand-in"},
-                "tools": cases.tools(self.receiver.url, self.rough.url),
-                "webhook_approvers": {"desk": f"{self.receiver.url}/ask"},
-                "approvers": ["webhook:desk"],
+                "provider": serving(models.Responses(self)).settings,
+                "providers": {api: serving(models.other(api, self)).settings for api in cases.PROVIDERS[1:]},
+                "tools": cases.tools(url, self.rough.url, serving(McpServer(self.receiver)).address),
+                "webhook_approvers": {"desk": f"{url}/ask"},
+                "approvers": approvers,
+                "workspaces": {
+                    name: {"approvers": approvers, "tools": cases.own_tools(url, name)} for name in cases.WORKSPACES
+                },
+                "keys": {name: {"secret": KEYS[name], "workspace": name} for name in cases.WORKSPACES},
+                "mcp": {"wait": 1},
             }
-            self.cluster = Cluster(folder, config, self.history.errors, broken_gate=broken_gate)
-            self.people = People([web.port for web in self.cluster.webs], self.receiver.url, self.history)
+            self.cluster = cluster(folder, config, self.history.errors, broken_gate=broken_gate)
+            self.people = People([web.port for web in self.cluster.webs], url, self.history, self.answered)
             stack.callback(self.people.close)
             stack.callback(self.cluster.close)
             self.cluster.start()
+            self.people.change_settings()
             self.close = stack.pop_all().close
 
     def start(self, case):
@@ -66,21 +75,29 @@ class Trial:
 
         return all(self.people.idle and not busy() for _ in range(2))
 
-    def finish(self):
-        """Let the work run out, drain the workers, and complete the history with Stopline's own account."""
+    def run_out(self):
         self.cluster.wait_ready()
         with suppress(AssertionError):  # the checker names what is stuck
             until(self.quiet, timeout=PATIENCE)
+
+    def finish(self):
+        """Let the work run out, complete the history with Stopline's own account, and drain the workers."""
+        self.run_out()
+        self.history.runs = {run["id"]: run for run in self.people.every("/v1/runs")}
+        for name in cases.WORKSPACES:
+            self.history.listed[name] = {run["id"] for run in self.people.every("/v1/runs", name)}
+        self.history.audit = [json.loads(line) for line in self.people.call("GET", "/v1/audit")[1].splitlines()]
+        with suppress(AssertionError):
+            until(self._is_copied, timeout=PATIENCE)
         stoppers = [threading.Thread(target=worker.stop) for worker in self.cluster.workers]
         for action in (threading.Thread.start, threading.Thread.join):
             for stopper in stoppers:
                 action(stopper)
-        page = {"next_cursor": ""}
-        while page["next_cursor"] is not None:
-            page = self.people.read(f"/v1/runs?limit=100&cursor={page['next_cursor']}")
-            self.history.runs |= {run["id"]: run for run in page["data"]}
-        self.history.audit = [json.loads(line) for line in self.people.call("GET", "/v1/audit")[1].splitlines()]
         for process in self.cluster.processes:
             if count := process.log.read_text().count("Traceback"):
                 self.history.errors.append(f"{process.log} holds {count} tracebacks")
         return self.history
+
+    def _is_copied(self):
+        self.history.copied = self.cluster.database.runs()
+        return not any(checker.wrong_copy(self.history))
