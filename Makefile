@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # .python-version is for Heroku. In this folder pyenv would obey it too, and refuse to start any other Python.
 SYSTEM_PYTHON := $(if $(findstring /,$(PYTHON)),,cd .. &&) $(PYTHON)
+NO_PEERS := not platforms and not models and not mcp_peers
 
-.PHONY: run demo test test-operations lint test-platforms test-models test-mcp n8n-node chaos bench wheels
+.PHONY: run demo test test-browser test-operations lint test-platforms test-models test-mcp n8n-node chaos bench wheels
 
 run: .venv/installed
 	@exec $(BIN)/stopline serve
@@ -15,12 +16,17 @@ demo: .venv/installed
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q approval connectors jobs stopline webhooks -x node_modules
 	@rm -rf .coverage-data && mkdir .coverage-data
-	MEASURE_INTO="$(CURDIR)/.coverage-data" PYTHONPATH="$(CURDIR)/tests/support/measured" $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder --ignore tests/operations
+	MEASURE_INTO="$(CURDIR)/.coverage-data" PYTHONPATH="$(CURDIR)/tests/support/measured" $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder \
+	  --ignore tests/operations --ignore tests/chaos/test_slices.py -m "not browser and $(NO_PEERS)"
 	@$(BIN)/coverage combine --quiet && $(BIN)/coverage report
+
+test-browser: .venv/installed-dev
+	@$(BIN)/python -m compileall -q approval connectors jobs stopline webhooks -x node_modules
+	$(BIN)/pytest -q -n 3 --dist loadfile --ignore tests/operations -m "browser and $(NO_PEERS)"
 
 test-operations: .venv/installed-dev
 	@$(BIN)/python -m compileall -q approval connectors jobs stopline webhooks -x node_modules
-	$(BIN)/pytest -q -n 3 --dist loadfile tests/operations
+	$(BIN)/pytest -q -n 3 --dist loadfile tests/chaos/test_slices.py tests/operations
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
