@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import redis
@@ -40,6 +41,7 @@ class Stopline(System):
         self.processes.start([*_COMMAND, "worker"], self.variables)
         await until(lambda: self.store.scard("rq:workers") > before, "a worker to register", 120)
 
+    @cached_property
     def history(self) -> History:
         return History(
             self.variables.get("STOPLINE_HISTORY_URL") or f"sqlite:///{self.variables[program.HISTORY_FILE]}"

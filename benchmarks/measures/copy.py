@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from benchmarks.report import Row
 from benchmarks.service import DATABASES, Stopline, stopline
 from benchmarks.sink import Sink
 from benchmarks.waiting import Invalid
+from jobs.rules import indexes
+from jobs.store import keys
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,9 @@ async def _burst(service: Stopline, sink: Sink, runs: int) -> Burst:
     """Its CPU time includes the copy of the last runs."""
     before, lag = service.processes.cpu_seconds(), 0.0
     work = asyncio.create_task(workload.throughput(service, sink, runs))
-    while not (await asyncio.wait([work], timeout=0.3))[0]:
-        lag = max(lag, await service.lag())
+    while not (await asyncio.wait([work], timeout=0.5))[0]:
+        if service.variables.get("STOPLINE_HISTORY_URL") != "off":
+            lag = max(lag, await asyncio.to_thread(_wait_for_newest, service))
     await asyncio.sleep(1.5)
     await service.caught_up()
     cpu = service.processes.cpu_seconds() - before
@@ -63,8 +67,18 @@ async def _burst(service: Stopline, sink: Sink, runs: int) -> Burst:
     return Burst(work.result(), cpu / runs * 1000, lag)
 
 
+def _wait_for_newest(service: Stopline) -> float:
+    """Seconds until the newest run in the store is in the history."""
+    began, newest = time.monotonic(), service.store.zrevrangebylex(keys.index(indexes.ALL), "+", "-", 0, 1)
+    while newest and not service.history.ask(lambda view: view.events(newest[0].decode())):
+        if time.monotonic() - began > 60:
+            raise Invalid("A run did not reach the history within a minute.")
+        time.sleep(0.2)
+    return time.monotonic() - began
+
+
 def _check(service: Stopline, runs: int) -> None:
-    with closing(service.history().database) as database, database.reading() as connection:
+    with closing(service.history.database) as database, database.reading() as connection:
         copied = connection.exec_driver_sql("SELECT count(*) FROM stopline_runs WHERE status = 'completed'").scalar()
     if copied != runs:
         raise Invalid(f"The history has {copied:,} completed runs, not {runs:,}.")

@@ -102,7 +102,7 @@ async def _fill(sides: dict[tuple[str, int], Stopline], real: Run, events: list[
     for first in range(0, runs, _BATCH):
         numbers = range(first, min(first + _BATCH, runs))
         copies = [variety.copy_of(real, events, number, _time_of(number, runs, now)) for number in numbers]
-        saving = [(service.history().database, copies[::every]) for (_, every), service in sides.items()]
+        saving = [(service.history.database, copies[::every]) for (_, every), service in sides.items()]
         await asyncio.gather(*(asyncio.to_thread(_save, *each) for each in saving))
         print(f"{numbers.stop:,} runs are in", file=sys.stderr)
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from jobs.history.tables import terms
 
 # Runs of the rarest term in each stretch. After these a page comes back short, with a cursor, as the store's do.
-_STRETCHES = (250, 1000, 4000, 15_000)
+_STRETCHES = (250, 1000, 4000, 4750)
 # The planner cannot know which terms are common, and would read and sort all of one.
 _BY_INDEX = sql.text(
     "SELECT set_config('enable_sort', 'off', true), set_config('enable_bitmapscan', 'off', true), "

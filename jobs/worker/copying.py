@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from jobs.history.keeping import Keeper
 
 EVERY = 0.35
-_WHEN_IDLE = 2  # it still looks this often, for what is to be removed, and to notice an outage
+_TIDY_EVERY = 2  # when nothing happens, it asks the database only this often
 _BREATH = 0.05  # between two batches of a backlog, in which runs have the process to themselves
 
 
@@ -26,7 +26,7 @@ class Copying:
         self._stop = stop
         self._purged_at: float | None = None
         self._begun = False
-        self._looked_at = 0.0
+        self._tidied_at = 0.0
 
     def step(self) -> bool:
         """True if there is more."""
@@ -35,17 +35,22 @@ class Copying:
             return False
         if self._history.file and self._history.is_blank and not self._store.trail.after(START, 1).full:
             return False
-        if time.monotonic() - self._looked_at < _WHEN_IDLE and self._copier.is_idle():
-            return False
-        self._looked_at = time.monotonic()
-        more = self._copier.copy()
+        if self._purged_at is not None and time.monotonic() - self._tidied_at < _TIDY_EVERY:
+            more = not self._copier.is_idle() and self._copier.copy()
+        else:
+            more = self._copier.copy() | self._tidy()
+        return more and not self._stop.wait(_BREATH)
+
+    def _tidy(self) -> bool:
+        """True if there is more to remove."""
+        self._tidied_at, more = time.monotonic(), False
         with suppress(HistoryUnavailable):  # the copier has said so
             every = min(self._store.settings.current.file.history_keep / 2, 60)
             if self._purged_at is None or time.monotonic() - self._purged_at >= every:
-                more |= (unfinished := self._keeper.purge())
-                self._purged_at = None if unfinished else time.monotonic()
+                more = self._keeper.purge()
+                self._purged_at = None if more else time.monotonic()
             self._history.database.scrub()
-        return more and not self._stop.wait(_BREATH)
+        return more
 
     @cached_property
     def _copier(self) -> "Copier":
