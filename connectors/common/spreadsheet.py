@@ -17,7 +17,11 @@ _FORMULA = re.compile(rf"[\s\"]*[{_SIGN}]")
 # A spreadsheet that expects the other separator starts a cell there, whatever the quotes say.
 _INNER_FORMULA = re.compile(rf'(?<=[,;])(?="*[{_SIGN}])')
 _SHORT_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
-_MONTH = re.compile(r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]{0,6}", re.I)
+_MONTH = re.compile(
+    r"(?:januar|februar)y?|march|märz|april|ju[nl][eiy]|august|(?:sept|nov|de[cz])ember|o[ck]tober|sept"
+    r"|jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz]",
+    re.I,
+)
 _NUMBER_OR_TIME = re.compile(r"[\d\s.,:/()%$€£+\-etz]+([ap]m?)?", re.I)
 
 

@@ -228,12 +228,15 @@ def test_only_an_admin_erases_and_only_in_their_own_workspace(stopline):
     assert Visitor(stopline, reviewer.key).post("/console/erase?subject=customer-7", confirm="yes").status_code == 403
     until(lambda: len(stopline.get("/v1/runs", q="customer-7").json()["data"]) == 2, "the history to follow")
     assert boss.post("/v1/erase", run_id=own["id"]).status_code == 404
+    offer = words(Visitor(stopline, stopline.key).send("GET", "/console/runs?q=customer-7"))
+    assert offer.count("Erase all about") == 2 and "in acme…" in offer
     look = boss.post("/v1/erase", subject="customer-7", dry_run=True).json()
     assert (look["erased"], look["left"]) == ([theirs["id"]], [])
 
     answer = stopline.post("/v1/erase", subject="customer-7").json()
     assert (answer["erased"], [run["reason"] for run in answer["left"]]) == ([own["id"]], ["other_workspace"])
     assert boss.read(theirs)["subject"] == "customer-7"
+    assert not stopline.post("/v1/erase", subject="customer-7").json()["done"]
     assert stopline.post("/v1/erase", subject="customer-7", workspace="acme").json()["erased"] == [theirs["id"]]
 
 

@@ -41,8 +41,8 @@ class Outcome:
 
     @property
     def done(self) -> bool:
-        """A run that may be someone else's is reported, and keeps no erasure from being done."""
-        own_left = set(self.reasons.values()) - {"other_workspace", "other_spelling"}
+        """A run that may be someone else's is only reported, unless there was no other: then it was meant."""
+        own_left = set(self.reasons.values()) - ({"other_workspace", "other_spelling"} if self.erased_count else set())
         return not (own_left or self.more) and {self.history, self.files} <= {"done", None}
 
 

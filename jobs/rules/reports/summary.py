@@ -232,7 +232,8 @@ def _advice(run: Run) -> str:
     if run.stop.limit:
         return f"{'Start it again' if run.closed else 'Resume it'} with a larger {run.stop.limit}, if it should go on."
     if not run.stop.resumable or (run.closed and run.stop.reason not in lifecycle.FINAL):
-        return "Retry the run if it is still needed."
+        all_done = not run.spec.agent and run.having("applied", "duplicate") == run.effects
+        return "" if all_done else "Retry the run if it is still needed."
     return _ADVICE.get(run.stop.reason, "")
 
 

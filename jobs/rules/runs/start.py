@@ -15,6 +15,7 @@ from jobs.rules.reports import next_actions
 from jobs.rules.world import World
 
 MAX_WAITERS = 100
+_PLURALS = {"items": "list of items", "arguments": "set of arguments", "steps": "list of steps"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
     if run.is_action and request.spec.kind == "action" and next_actions.starts_again(run):
         differing = []  # its key is free, and mending the cause may well have changed its arguments
     if differing and not request.return_first:
-        what = ", ".join("list of items" if name == "items" else name for name in differing)
+        what = ", ".join(_PLURALS.get(name, name) for name in differing)
         remedy = (
             "Under a new key, rows that it has sent would be sent again, so give that only new or corrected rows."
             if run.spec.batch
