@@ -35,7 +35,6 @@ _AFTERWARDS = {
     "undone": ("It was sent, and has since been undone.", "plain"),
     "duplicate": ("It had been done already, so it was not sent again.", "good"),
     "unknown": ("Stopline cannot tell whether it arrived. Its reviewers can see that.", "warn"),
-    "not_sent": ("In the end it was not sent.", "warn"),
 }
 
 _AFTER_ACTION = _AFTERWARDS | {
@@ -191,8 +190,8 @@ def _afterwards(question: Question, effect: Effect) -> tuple[str, str]:
         return table.progress(question.sheet) if question.state == "approved" else ("", "plain")
     if question.state == "approved" and effect.state == "failed":
         return sentence(f"It did not go through: {effect.detail}"), "bad"
-    if question.state == "approved" and question.step and effect.state == "not_sent":
-        return sentence(f"In the end it was not carried out: {effect.detail}"), "warn"
+    if question.state == "approved" and (question.step or question.where) and effect.state == "not_sent":
+        return sentence(f"In the end it was not {'carried out' if question.step else 'sent'}: {effect.detail}"), "warn"
     if question.state == "approved" and question.step:
         return _AFTER_ACTION.get(effect.state, ("The workflow carries it out next.", "good"))
     if question.state == "approved":

@@ -53,7 +53,7 @@ class SettingsSnapshot:
             within = f" of {space.name}" if space.name and not workspace else ""
             found += [
                 f"The MCP server of {name}{within} has changed that tool, so nothing is sent through it. Look at the "
-                "change under Settings, Tools, and accept it there."
+                "change under Settings, Tools, and accept it if you expected it."
                 for name in (space.changed_tools if workspace in (None, space.name) else [])
             ]
         for name in [] if workspace else self.dormant:

@@ -229,7 +229,7 @@ def test_an_edit_is_checked_against_the_dedupe_key_that_it_leads_to_and_frees_th
     second, link = ask("keyed", other := order(70))
     Form(link).send(field_0=refunded["order_id"])
     assert stopline.settled(second)["stop_reason"] == "duplicate_conflict"
-    assert "In the end it was not sent" in read(link)
+    assert "In the end it was not sent: " in read(link)
 
     third, link = ask("keyed", other)
     Form(link).send()

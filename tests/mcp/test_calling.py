@@ -10,6 +10,7 @@ from stopline.demo.loopback import Answered
 from tests.mcp.agent import Agent, run_of
 from tests.mcp.server import MAIL, Server, answer_to, error, says, stream
 from tests.support.receiver import Held
+from tests.support.visitor import Visitor
 from tests.support.waiting import until
 
 TO = {"to": "ana@example.com"}
@@ -186,6 +187,13 @@ def test_a_cancel_during_the_handshake_stops_the_call(stopline, tool):
     held.release()
     until(lambda: "DELETE" in server.methods, "the session's end")
     assert server.calls == []
+
+
+def test_an_agent_is_told_that_a_failed_lookup_can_be_made_again(stopline, tool):
+    name, _ = tool(says("No such order", isError=True), read_only=True)
+    told = Agent(stopline).call(name, **TO)["structuredContent"]["summary"]
+    assert "No such order" in told and told.endswith("it can be made again.")
+    assert "To: ana@example.com" in Visitor(stopline, stopline.key).send("GET", "/console/runs").text
 
 
 def test_a_changed_definition_holds_every_call_until_an_admin_accepts_that_very_change(stopline, tool, mailbox):

@@ -119,6 +119,12 @@ def in_a_line(value: Any, look: Look | None = None) -> str:
     return shorten(" · ".join(said), 240)
 
 
+def event_of(run: Run) -> str:
+    """What tells it from other runs. The key of a call over MCP is only a hash."""
+    said = in_a_line(run.effects[0].arguments) if run.spec.over_mcp else ""
+    return shorten(said, 100) or run.spec.idempotency_key
+
+
 def number(value: float) -> str:
     return f"{value:,.{1 if value >= 100 else 4}f}".rstrip("0").rstrip(".")
 

@@ -10,7 +10,7 @@ _WHY: dict[Why, str] = {
     "needs_review": "Its review is still open. On its page, settle what is in doubt and close it. Then erase again.",
     "delivering": "Its result or a notice has not been delivered yet. Erase again once it has, or has been given up.",
     "related": "A retry or an undo that belongs with it is left, and they are only erased together.",
-    "other_workspace": "It is in {workspace}, where this subject may be someone else. To erase it, choose that workspace.",
+    "other_workspace": "It is in {workspace}, where this may be someone else. To erase it, choose that workspace.",
     "other_spelling": "Its subject is written {subject}, which may be someone else's id. If not, erase that too.",
     "shared": "It repeated one of these actions and holds a copy of it, but is about more. If it may go, erase it too.",
 }

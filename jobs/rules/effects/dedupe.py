@@ -155,7 +155,8 @@ def _tool_of(run: Run, effect: Effect, world: World) -> list[str]:
 
 def _differences(first: Json, second: Json) -> str:
     def said(arguments: Json, name: str) -> str:
-        return shorten(as_text(arguments.get(name)), 60) or "empty"
+        text = shorten(as_text(arguments.get(name)), 60) or "empty"
+        return text if text == text.strip() else f"“{text}”"
 
     names = [name for name in {**first, **second} if first.get(name) != second.get(name)]
     return "where " + "; ".join(f"{name} was {said(first, name)}, not {said(second, name)}" for name in names[:5])

@@ -40,7 +40,7 @@ _ADVICE: dict[StopReason, str] = {
     "provider_error": "Mend the cause, then resume or retry the run.",
     "loop_detected": "Retry it with clearer instructions, or resume it if the repeats were intended.",
     "inconsistent_output": "Check that answer, then resume the run or retry it with clearer instructions.",
-    "outcome_unknown": "That is settled now: resume the run to carry on, or cancel it.",
+    "outcome_unknown": "That is settled now: resume the run to carry on, or cancel it to close the review.",
     "internal_error": "Then resume the run.",
 }
 
@@ -58,6 +58,8 @@ def summarise(run: Run, setup: Setup, zone: tzinfo = UTC) -> str:
         parts = ["Done.", _tally(run) or _without_writes(run, zone), _left_standing(run), _sequel(run)]
     else:
         quiet = "" if run.spec.kind == "question" or run.restored else "Nothing was sent."
+        if run.spec.over_mcp and run.effects[0].read_only and run.stop.reason == "effect_failed":
+            return f"{run.stop.detail} It was only a lookup, so it can be made again."
         caveat = _RESTORED if run.restored and run.stop.reason != "outcome_unknown" else ""
         parts = [
             _cause(run, run.stop),
