@@ -18,18 +18,29 @@ _BEHIND = 10  # seconds. A busy worker may take two
 def check(settings: Settings, history: History, own_file: Path) -> Iterator[Finding]:
     """`own_file` is where `serve` keeps it, unless the settings say otherwise."""
     if own_file.exists() and str(own_file.resolve()) != history.file:
-        text = f"{own_file} is no longer used, so nothing is removed or erased from it. Delete it and its -wal file."
-        yield Finding("warning", text)
+        yield Finding(
+            "warning",
+            f"{own_file} is no longer used, so nothing is removed or erased from it. Runs older than retention may be "
+            "only there: bring them along first, as docs/history.md says. Then delete it and its -wal file.",
+        )
     if not history.exists:
         if settings.history.keep:
             yield Finding("fault", "history.keep is set, but no history is kept. Set history.url, or remove it.")
         yield Finding("off", "Search and reports need one. Set history.url to a PostgreSQL database.")
         return
+    if settings.history_keep < settings.retention:
+        yield Finding(
+            "warning",
+            f"history.keep is only {spoken_span(settings.history_keep)}, less than retention, so searches and reports "
+            "miss runs that the store still has. `m` means minutes: for a year, write 365d.",
+        )
     try:
         if not history.is_blank:
             history.ask(lambda view: view.runs([]))
     except HistoryUnavailable as error:
         remedy = f"Check {history.file} and its disk" if history.file else "Check history.url, and the database"
+        if "permission denied for schema" in error.cause:
+            remedy = "Let its user create tables: ALTER DATABASE name OWNER TO user"
         yield Finding("fault", f"It cannot be used: {sentence(error.cause)} {remedy}.")
     with suppress(ConfigError, StoreUnavailable):  # the store has a check of its own
         yield _copy(settings, history)

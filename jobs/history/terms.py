@@ -24,6 +24,8 @@ _LETTERS_OR_DIGITS = re.compile(r"\d+|\D+")
 _MARKS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u200b-\u200f\u2060\ufeff]")
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "æ": "ae", "œ": "oe", "\u0131": "i"})
 _UMLAUT = re.compile("(?<=[aou])\u0308")
+_PREFIXED_NAME = re.compile(r"\b(?:(?:v[ao]n|de[lnr]?|d[aiu]|te[nr]|l[ae]|[ae]l)[ -]|[od]['’]){1,3}[a-z]+")
+_NEEDLESS_ZEROS = re.compile(r"(?<![\d.,])(\d+)(?:[.,]0{1,2}|([.,]\d)0)(?![\d.,])")
 
 
 def of_run(run: Run, comments: list[str]) -> set[int]:
@@ -46,9 +48,9 @@ def of_run(run: Run, comments: list[str]) -> set[int]:
     said += [spec.agent and spec.agent.input, run.output, run.output_json, run.partial_output, spec.context]
     said += [effect.response.body for effect in effects if effect.response]
     text = _decomposed(" ".join(_texts(said, [])))
-    if "\u0308" in text:
-        text += " " + _UMLAUT.sub("e", text)
-    for joined in dict.fromkeys(_folded(text).split()):
+    text = _folded(text if (other := _with_e(text)) == text else f"{text} {other}")
+    names = ["".join(_WORD.findall(name)) for name in _PREFIXED_NAME.findall(text)]  # van den Berg, O'Brien
+    for joined in dict.fromkeys(text.split() + names):
         words = _words(joined)
         found.update(map(_number, words), map(_number, map(" ".join, pairwise(words))))
         if len(found) >= MOST_TERMS:
@@ -56,9 +58,15 @@ def of_run(run: Run, comments: list[str]) -> set[int]:
     return found
 
 
-def of_query(text: str) -> list[int]:
+def of_query(text: str) -> list[list[int]]:
+    """The terms of each spelling that is looked for: Schröder also as Schroeder, and 19.90 as 19.9."""
+    other = _NEEDLESS_ZEROS.sub(r"\1\2", _with_e(text := _decomposed(text)))
+    return [_asked(spelling) for spelling in dict.fromkeys([text, other])]
+
+
+def _asked(text: str) -> list[int]:
     wanted: list[str] = []
-    for words in map(_words, _folded(_decomposed(text)).split()):
+    for words in map(_words, _folded(text).split()):
         wanted += map(" ".join, pairwise(words)) if len(words) > 1 else words
     return [_number(term) for term in dict.fromkeys(wanted)][:_MOST_ASKED]
 
@@ -86,6 +94,10 @@ def _texts(values: Iterable[Any], found: list[str]) -> list[str]:
 
 def _decomposed(text: str) -> str:
     return text.lower() if text.isascii() else unicodedata.normalize("NFKD", text).casefold()
+
+
+def _with_e(text: str) -> str:
+    return text if text.isascii() else _UMLAUT.sub("e", text).replace("ø", "oe")
 
 
 def _folded(text: str) -> str:

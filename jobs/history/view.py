@@ -42,17 +42,21 @@ class View:
         """Newest first."""
         filters = asdict(query)
         words, since, until = (filters.pop(name) for name in ("words", "since", "until"))
-        if not (wanted := terms.of_query(words or "")) and words:
+        spellings = terms.of_query(words or "")
+        if words and not all(spellings):
             return Found([], None)
-        wanted += terms.of_filters(**filters)
-        wanted += terms.of_filters(workspace=self._scope.workspace if self._scope else None, key=self._key_name)
+        wanted = terms.of_filters(**filters)
+        wanted |= terms.of_filters(workspace=self._scope.workspace if self._scope else None, key=self._key_name)
         start = ids.place(ids.first_at(since)) if since else 0
         end = min(ids.place(before) for before in (ids.LAST, cursor, until and ids.first_at(until)) if before)
         listed = sql.select(runs.c.id).where(self.own(runs)).order_by(runs.c.place.desc()).limit(limit + 1)
         gave_up_at = None
-        if wanted:
-            places, gave_up_at = search.places(self.connection, list(dict.fromkeys(wanted)), start, end, limit + 1)
-            listed = listed.where(runs.c.place.in_(places))
+        if wanted or words:
+            looked = [
+                search.places(self.connection, [*{*asked, *wanted}], start, end, limit + 1) for asked in spellings
+            ]
+            gave_up_at = max(reached or 0 for _, reached in looked)
+            listed = listed.where(runs.c.place.in_([at for places, _ in looked for at in places if at >= gave_up_at]))
         else:
             listed = listed.where(runs.c.place >= start, runs.c.place < end)
         found = list(self.connection.scalars(listed))

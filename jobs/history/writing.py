@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
+from importlib import import_module
 from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sql
 from sqlalchemy import Connection, Table
-from sqlalchemy.dialects import postgresql, sqlite
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -139,9 +139,10 @@ def _filled(table: Table) -> list[sql.Column[Any]]:
 
 @cache
 def _insertion(table: Table, dialect: str) -> sql.Executable:
-    insert = (sqlite.insert if dialect == "sqlite" else postgresql.insert)(table)
-    statement = insert.from_select(_filled(table), _unpacked(table, dialect).where(sql.true()))
-    return statement.on_conflict_do_nothing() if table is terms else statement  # two runs may share a place
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert(table)  # the other one would only take memory
+    insert = insert.from_select(_filled(table), _unpacked(table, dialect).where(sql.true()))
+    statement: sql.Executable = insert.on_conflict_do_nothing() if table is terms else insert  # runs may share a place
+    return statement
 
 
 @cache
@@ -154,7 +155,9 @@ def _unpacked(table: Table, dialect: str) -> sql.Select[*tuple[Any, ...]]:
     if dialect == "sqlite":
         row = sql.func.json_each(text).table_valued("value").c.value
         return sql.select(*(sql.func.json_extract(row, sql.literal_column(f"'$[{n}]'")) for n in range(len(columns))))
-    row = sql.func.jsonb_array_elements(sql.cast(text, postgresql.JSONB)).table_valued("value").c.value
+    from sqlalchemy.dialects.postgresql import JSONB
+
+    row = sql.func.jsonb_array_elements(sql.cast(text, JSONB)).table_valued("value").c.value
 
     def typed(position: int, column: sql.Column[Any]) -> sql.ColumnElement[Any]:
         value = row.op("->>", return_type=sql.Text)(sql.literal_column(str(position)))

@@ -229,9 +229,12 @@ def restore(file: Path, history_only: bool, data: DataDir) -> None:
 
     if history_only:
         backups.check(lines())
-        if not options.local_history(data).exists:
+        if not (history := options.local_history(data)).exists:
             raise click.ClickException("No history is kept here. Set history.url, or name the folder with --data-dir.")
-        click.echo(f"Added {counted(_restore_history(data, backups.of_history(lines())), 'run')} to the history.")
+        added = counted(_restore_history(data, backups.of_history(lines())), "run")
+        click.echo(f"Added {added} to the history in {history.file or 'PostgreSQL'}.")
+        if history.file:
+            click.echo("For one in PostgreSQL, run this with STOPLINE_HISTORY_URL set.")
         return
     with opened_store(data) as store:
         restored = backups.restore(store, lines, partial(_restore_history, data))

@@ -79,6 +79,16 @@ def test_search_finds_what_people_type(desk):
     assert desk.find("J.Vandenberg@Example.com") == [order]
 
 
+def test_search_knows_the_other_spellings_of_names_and_amounts(desk):
+    stored = ["Piet van den Berg", "O’Brien", "Schroeder", "Schroder", "Bjørnstad", 19.9, 80]
+    berg, brien, oe, o, bjorn, price, whole = (desk.begin({"v": value}) for value in stored)
+    desk.copy()
+    expected = {"vandenberg": [berg], "van den berg": [berg], "obrien": [brien], "O'Brien": [brien]}
+    expected |= {"Schröder": [o, oe], "bjoernstad": [bjorn], "bjornstad": [bjorn]}
+    expected |= {"19.90": [price], "19,90": [price], "80.00": [whole], "80.000": [], "19.09": []}
+    assert {words: desk.find(words) for words in expected} == expected
+
+
 def test_filters_narrow_a_search_and_pages_leave_nothing_out(desk):
     made = [
         desk.send({"text": "hello"}, tool=("refund", "mail")[n % 2], subject=f"Customer-{n % 3}") for n in range(12)

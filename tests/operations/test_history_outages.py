@@ -135,6 +135,16 @@ def test_without_a_history_all_else_works_and_one_that_is_added_takes_in_the_sto
     until(lambda: found(fleet, q="hello") == [run["id"]])
 
 
+def test_doctor_names_a_keep_in_minutes_and_a_user_who_may_not_make_tables(new_fleet, store, postgres, url):
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(
+            f"CREATE USER guest PASSWORD '{postgres.password}'; REVOKE CREATE ON SCHEMA public FROM PUBLIC"
+        )
+    as_guest = url.replace("//stopline:", "//guest:")
+    findings = doctor(new_fleet({"history": {"keep": "12m"}}, REDIS_URL=store.url, STOPLINE_HISTORY_URL=as_guest))
+    assert ("only 12 minutes" in findings, "ALTER DATABASE" in findings) == (True, True)
+
+
 def test_a_backup_moves_the_older_runs_from_sqlite_to_postgresql(new_fleet, url, receiver):
     config = {"retention": 1, "history": {"keep": "1h"}}
     original = new_fleet(config)
@@ -153,4 +163,4 @@ def test_a_backup_moves_the_older_runs_from_sqlite_to_postgresql(new_fleet, url,
     moved.serve()
     assert (moved.read(old) | {"url": None}, moved.events(old)) == (before | {"url": None}, events)
     until(lambda: found(moved, q="hello") == [waiting["id"], old["id"]])
-    assert "Added 0 runs" in moved.run(f"stopline restore --history-only {file}").stdout
+    assert "Added 0 runs to the history in PostgreSQL" in moved.run(f"stopline restore --history-only {file}").stdout

@@ -81,6 +81,7 @@ def run_list(caller: Caller) -> Response:
         problem = refusal
         for name, label in _LABELS.items():
             problem.detail = problem.detail.replace(f"{name}:", f"{label}:", 1).replace(f"`{name}`", label)
+    typed = any(name in filters for name in _TYPED)
     named = searching.named_in(filters.get("q") or filters.get("idempotency_key", ""))
     if named and [run.id for run in found.runs] in ([], [named]):
         return go("run_page", run_id=named)
@@ -92,6 +93,6 @@ def run_list(caller: Caller) -> Response:
         no_history=None if caller.history.exists else history.NEEDED,
         tools=[tool.name for tool in browsing.tools(caller)],
         keys=list(caller.space.keys) if caller.has("admin") else [],
-        # It counts every key's runs.
-        chart=chart.recent(service().store.read, caller.space.zone) if caller.has("review") else None,
+        # It counts every key's runs, and would push a search's results off a phone.
+        chart=chart.recent(service().store.read, caller.space.zone) if caller.has("review") and not typed else None,
     )
