@@ -59,7 +59,13 @@ class Adapter(ABC):
         for name, allowed in self.members.items():
             if isinstance(given := options.get(name), dict):
                 options[name] = {member: given[member] for member in allowed.split() if member in given}
+        # OpenRouter would hand refused work to another provider. Behind a gateway, only this option shows it.
+        if self.is_at("openrouter.ai") or isinstance(options.get("provider"), dict):
+            options["provider"] = reading.fields(options.get("provider")) | {"allow_fallbacks": False}
         return options
+
+    def is_at(self, domain: str) -> bool:
+        return f".{urlsplit(self.settings.base_url).hostname}".rstrip(".").endswith(f".{domain}")
 
     def create(self, conversation: Conversation, timeout: float, give_up: Callable[[], bool]) -> Answer:
         answer = self.step(conversation, timeout, give_up)

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -28,7 +27,6 @@ class Dialect:
     needs_reasoning: bool = False
     refuses_reasoning: bool = False
     mistral_order: bool = False  # ids of nine characters, and no user straight after a tool
-    falls_back: bool = False
 
 
 _OPENAI = Dialect("max_completion_tokens", "safety_identifier", schema_with_tools=True)
@@ -40,7 +38,7 @@ _DIALECTS = {
     "aliyuncs.com": Dialect(schema=False),
     "mistral.ai": Dialect(mistral_order=True),
     "deepseek.com": Dialect(schema=False, needs_reasoning=True),
-    "openrouter.ai": Dialect(user="user", falls_back=True),
+    "openrouter.ai": Dialect(user="user"),
 }
 _OPTIONS = """temperature top_p top_k min_p seed random_seed stop presence_penalty frequency_penalty repetition_penalty
     tool_choice parallel_tool_calls reasoning_effort reasoning thinking enable_thinking thinking_budget
@@ -61,10 +59,9 @@ class Chat(Adapter):
         return "chat/completions"
 
     def dialect(self, model: str) -> Dialect:
-        host = f".{urlsplit(self.settings.base_url).hostname}".rstrip(".")
         # Behind a gateway too, OpenAI's reasoning models refuse max_tokens.
         other = Dialect("max_completion_tokens") if re.match(r"gpt-[5-9]|o\d", model) else Dialect()
-        return next((dialect for domain, dialect in _DIALECTS.items() if host.endswith(f".{domain}")), other)
+        return next((dialect for domain, dialect in _DIALECTS.items() if self.is_at(domain)), other)
 
     def request(self, conversation: Conversation) -> Json:
         dialect, schema = self.dialect(conversation.model), conversation.output_schema
@@ -90,8 +87,6 @@ class Chat(Adapter):
         ):
             wanted = {"name": "output", "schema": schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
-        if dialect.falls_back or "provider" in body:
-            body["provider"] = reading.fields(body.get("provider")) | {"allow_fallbacks": False}
         return body
 
     def read(self, reply: Reply, conversation: Conversation) -> Answer:

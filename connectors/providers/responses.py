@@ -4,13 +4,13 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from connectors.common.jsontext import Json
 from connectors.http.answers import meaning_of
 from connectors.http.exchange import Reply
 from connectors.http.guard import Guard
-from connectors.providers import reading, responses_verdicts
+from connectors.providers import responses_verdicts
 from connectors.providers.adapter import Adapter
 from connectors.providers.base import Answer
 from connectors.providers.conversation import Conversation, Exchange
@@ -65,8 +65,6 @@ class Responses(Adapter):
         if schema := conversation.output_schema:
             wanted = {"type": "json_schema", "name": "output", "schema": schema, "strict": is_strict(schema)}
             body["text"] = {**body.get("text", {}), "format": wanted}
-        if urlsplit(self.settings.base_url).hostname == "openrouter.ai":
-            body["provider"] = reading.fields(body.get("provider")) | {"allow_fallbacks": False}
         return body
 
     def read(self, reply: Reply, conversation: Conversation) -> Answer:

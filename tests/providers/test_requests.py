@@ -39,9 +39,18 @@ def test_openais_reasoning_models_get_their_cap_behind_a_gateway_too():
     assert chat("gateway.example", model="gpt-5-mini", max_output_tokens=50)["max_completion_tokens"] == 50
 
 
-@pytest.mark.parametrize("host", ["openrouter.ai", "gateway.example"])
-def test_openrouter_may_not_fall_back(host):
-    request = chat(host, options={"provider": {"allow_fallbacks": True, "only": ["groq"]}})
+@pytest.mark.parametrize("api", ["chat", "responses", "anthropic"])
+@pytest.mark.parametrize("host", ["openrouter.ai", "eu.openrouter.ai"])
+def test_openrouter_may_not_fall_back(api, host):
+    request = offline(api, f"https://{host}/api/v1").request(conversation())
+
+    assert request["provider"] == {"allow_fallbacks": False}
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_openrouter_may_not_fall_back_behind_a_gateway_either(api):
+    options = {"provider": {"allow_fallbacks": True, "only": ["groq"]}}
+    request = offline(api, "https://gateway.example/v1").request(conversation(options=options))
 
     assert request["provider"] == {"only": ["groq"], "allow_fallbacks": False}
 
