@@ -30,6 +30,7 @@ class EmailSettings(Input):
     def _smtp(cls, url: str) -> str:
         try:
             parts = urlsplit(url.strip())
+            (parts.hostname or "").encode("idna")
             usable = parts.scheme in ("smtp", "smtps") and parts.hostname and parts.port != 0 and len(parts.path) < 2
         except ValueError:
             usable = False

@@ -64,6 +64,7 @@ def test_a_tool_can_be_used_once_it_is_saved_and_no_longer_once_it_is_removed(st
         ("approvers", ["nobody"], "approvers.0", "email address"),
         ("approvers", {}, "approvers", "send []"),
         ("email", {"url": "mail.example.com", "from": "a@example.com"}, "url", "smtp://"),
+        ("email", {"url": "smtp://mail..example", "from": "a@example.com"}, "url", "smtp://"),
         ("workspaces/w", {"timezone": "Berlin"}, "timezone", "Europe/Berlin"),
         ("workspaces/w", {"tools": {"t": {"ulr": "x"}}}, "tools.t.ulr", "url"),
     ],
