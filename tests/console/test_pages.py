@@ -334,6 +334,18 @@ def test_the_list_keeps_up_without_taking_typed_text_or_focus(stopline, page, vi
     expect(page.get_by_role("link", name=first["title"])).to_be_focused()
 
 
+def test_a_report_left_open_shows_a_new_pause_without_being_worked_out_again(stopline, page, visit):
+    visit("/console/reports")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    stopline.post("/v1/pause", tool="shop.example")
+    expect(page.get_by_role("status")).to_contain_text("shop.example is paused")
+    stopline.post("/v1/unpause", tool="shop.example")
+
+    expect(page.get_by_role("link", name="Reports")).to_have_attribute("aria-current", "page")
+    assert [url for url in asked if "/console/reports" in url] == []
+
+
 def test_a_live_run_keeps_up_leaves_details_open_and_says_when_it_cannot(stopline, receiver, page, visit):
     receiver.inlet(Answered(200, {"post_id": "p-77"}), path="/posts")
     run = stopline.reach(stopline.effect(tool="publish", arguments={"text": "Hi"}), "awaiting_approval")

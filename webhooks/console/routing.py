@@ -68,7 +68,7 @@ def go(endpoint: str, **values: Any) -> Response:
 def show(template: str, problem: Problem | None = None, /, **values: object) -> Response:
     caller, read = g.caller, service().store.read
     now = read.now()
-    frame = {
+    around = {
         "caller": caller,
         "csrf": session.form_token(session.cookie()),
         "pauses": pausing.pauses(caller),
@@ -86,8 +86,14 @@ def show(template: str, problem: Problem | None = None, /, **values: object) -> 
         "look": service().setup.look,
         "ago": partial(words.ago, now),
     }
-    html = render_template(f"console/{template}.html", problem=problem, **frame, **values)
+    html = render_template(f"console/{template}.html", problem=problem, **around, **values)
     return Response(html, problem.status if problem else 200, mimetype="text/html")
+
+
+@page("/frame")
+def frame(caller: Caller) -> Response:
+    """For console.js, on a page that has nothing else to keep up to date."""
+    return show("frame", section=request.args.get("section"))
 
 
 @console.after_request

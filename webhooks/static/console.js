@@ -55,8 +55,12 @@ function show(evenIfAimedAt) {
   document.getElementById("changed").hidden = held.length === 0;
 }
 
+const main = document.querySelector("main");
+// A report, or what an MCP server says of a tool, is not worked out again just to keep the frame around it fresh.
+const source = main.querySelector("[data-live]") ? location.href : main.dataset.refresh;
+
 async function refresh() {
-  const answer = await fetch(location.href, { redirect: "error", signal: AbortSignal.timeout(20000) });
+  const answer = await fetch(source, { redirect: "error", signal: AbortSignal.timeout(20000) });
   latest = new DOMParser().parseFromString(await answer.text(), "text/html");
   show(false);
 }
@@ -71,4 +75,4 @@ async function keepUp() {
 // The second half of a double click may land on the next page, where another button has taken the first one's place.
 document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault());
 document.getElementById("changed").addEventListener("click", () => show(true));
-if (document.querySelector("main[data-refresh]")) setTimeout(keepUp, EVERY_MS);
+if (main.dataset.refresh) setTimeout(keepUp, EVERY_MS);
