@@ -262,3 +262,16 @@ def test_a_second_tap_does_not_lift_the_pause_that_moves_up(stopline, ana, ben, 
     assert button.evaluate(at_first + "return getComputedStyle(b).pointerEvents }") == "none"
     button.click()
     until(lambda: not stopline.get("/v1/me").json()["paused"])
+
+
+def test_reloading_the_page_of_a_new_key_does_not_bring_back_a_secret_that_was_removed(stopline, ana):
+    send = ana.form("/settings/add-key")
+
+    def secret():
+        return re.search(r"sl_\w{48}", send(**{"name": "leaked", "scope-run": "yes"}).text)[0]
+
+    first = secret()
+    assert secret() == first
+    stopline.remove("keys/leaked")
+
+    assert [stopline.using(key).get("/v1/me").status_code for key in (secret(), first)] == [200, 401]

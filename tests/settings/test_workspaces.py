@@ -246,3 +246,11 @@ def test_a_workspace_is_removed_with_its_settings_once_nothing_of_it_is_under_wa
 def test_doctor_says_that_a_keys_tools_do_not_limit_what_it_approves(stopline):
     stopline.new_key("desk", scopes=["approve"], tools=["of_the_server"])
     assert re.search(r"desk.*does not limit what it may approve", stopline.cli("doctor").stdout)
+
+
+def test_a_part_that_comes_empty_stays_as_it_is(stopline, client):
+    a = client(timezone="Asia/Tokyo")
+    stopline.set(f"workspaces/{a.name}", {"title": "New", "approvers": "", "tools": {"refund": ""}, "timezone": ""})
+
+    now = a.admin.get("/v1/settings").json()
+    assert (now["approvers"], list(now["tools"]), now["timezone"]) == ([a.approver], ["refund"], "UTC")

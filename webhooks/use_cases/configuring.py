@@ -70,7 +70,7 @@ def put(caller: Caller, section: Section, name: str, given: Any, form: Form = NO
     _check_stored(caller, address)
     old = settings.stored.get(address)
     if old and old.stored and form.mark and old.stored.form == jsontext.digest(form.mark):
-        secret = _secret(caller, address, form)
+        secret = _secret(caller, address, form, old.stored.version)
         own = isinstance(old.value, StoredKey) and old.value.secret_hash == hash_of(secret)
         return Saved(settings_view.shown(caller, address, old), False, settings.number, secret if own else None)
     _check_version(old, form)
@@ -196,7 +196,8 @@ def _key(caller: Caller, address: Address, given: Any, form: Form) -> tuple[_Cha
         raise Problem(
             409, "key_in_use", "This is the key that you are using, so it must keep the scope admin.", field="scopes"
         )
-    secret = _secret(caller, address, form) if fields.new_secret or old is None else None
+    version = caller.service.settings.number + 1
+    secret = _secret(caller, address, form, version) if fields.new_secret or old is None else None
     secret_hash = old.value.secret_hash if old and not secret else hash_of(secret or "")
     key = StoredKey(secret_hash=secret_hash, **fields.model_dump(exclude={"new_secret"}))
     return _Change(
@@ -204,14 +205,17 @@ def _key(caller: Caller, address: Address, given: Any, form: Form) -> tuple[_Cha
     ), secret
 
 
-def _secret(caller: Caller, address: Address, form: Form) -> str:
-    """A form that is sent twice must show the same one: its user sees only the second answer."""
-    seed = f"{form.mark or secrets.token_hex(32)} {caller.name} {address.text}"
+def _secret(caller: Caller, address: Address, form: Form, version: int) -> str:
+    """A form that is sent twice must show the same one: its user sees only the second answer.
+
+    `version` is that of the settings that store it, so the form cannot bring back a secret that has been removed.
+    """
+    seed = f"{form.mark or secrets.token_hex(32)} {caller.name} {address.text} {version}"
     return GENERATED + hmac.digest(caller.service.setup.vault.keys("api keys")[0], seed.encode(), "sha256").hex()[:48]
 
 
 def _workspace(caller: Caller, address: Address, given: Any) -> list[_Change]:
-    """Its tools, approvers and so on are settings of their own. Those that are left out stay as they are."""
+    """Its tools, approvers and so on are settings of their own. Those that are left out or empty stay as they are."""
     known, wanted = caller.service.setup.workspaces, address.workspace
     if wanted not in known and (twin := next((other for other in known if other.lower() == wanted.lower()), None)):
         raise Problem(409, "name_taken", f"name: there is a workspace {twin} already. Use that name.", field="name")
@@ -225,10 +229,10 @@ def _workspace(caller: Caller, address: Address, given: Any) -> list[_Change]:
         for name, value in _by_name(section, part).items():
             try:
                 within = _address(inside, section, name)
-                blank = isinstance(value, str) and not value.strip()
-                changes.append(
-                    _Change(within, None) if blank else _Change(within, *settings_checks.checked(inside, within, value))
-                )
+                if not isinstance(value, str) or value.strip():
+                    changes.append(_Change(within, *settings_checks.checked(inside, within, value)))
+                elif section == "timezone":  # back to the server's
+                    changes.append(_Change(within, None))
             except Problem as fault:
                 if section in ("approvers", "timezone"):
                     raise
