@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from approval.brand import STOPLINE, Brand
 from approval.channels.registry import Channels
-from approval.fields import Look
+from approval.fields import Look, leaves
 from connectors.common import jsontext
 from connectors.common.text import DAY, HOUR
 from connectors.http.signing import Signer
@@ -201,7 +201,7 @@ class Setup:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """By workspace: of all that decides what its waiting runs send, who must approve, and what holds them."""
+        """By workspace: of all that decides what its waiting runs send, who is asked, and what holds them."""
         return {space.name: self._digest(space) for space in (self.home, *self.workspaces.values())}
 
     def base_url(self, run: Run) -> str:
@@ -211,7 +211,8 @@ class Setup:
         tools = {name: jsontext.stored(tool) for name, tool in space.tools.items()}
         grants = {name: self.grant(name) for name in (*self.home.keys.values(), *space.keys.values())}
         granted = {name: [grant.scopes, grant.tools, grant.approvers] for name, grant in grants.items()}
-        return jsontext.digest(tools, space.approvers, granted, *space.changed_tools)
+        channels = [path for path, value in leaves(space.channels.settings.model_dump()) if value]
+        return jsontext.digest(tools, space.approvers, granted, channels, *space.changed_tools)
 
 
 # A run looks its tool up several times, and a workflow sends the same definition with every run.

@@ -165,6 +165,15 @@ def test_an_approver_whose_channel_is_not_set_up_is_named_on_the_run(stopline):
     assert "slack:#ops was not told, because slack.bot_token is not set" in run["summary"]
 
 
+def test_an_approver_is_asked_as_soon_as_their_channel_is_set_up(stopline, receiver, mailbox):
+    slack, person = receiver.inlet(Answered(200, "ok")), someone()
+    run = stopline.effect(url=receiver.inlet().url, approvers=["slack", person])
+    mailbox.wait(person)
+    stopline.set("slack", {"webhook_url": slack.url})
+    until(lambda: slack.got)
+    assert [delivery["to"] for delivery in stopline.read(run)["deliveries"]] == [person, "slack"]
+
+
 def test_reviewers_are_told_of_a_run_that_needs_review_and_of_an_approved_send_that_failed(
     stopline, mailbox, receiver, pager
 ):

@@ -127,6 +127,14 @@ def invite(run: Run, effect: Effect, approvers: list[str], world: World, *, agai
         )
 
 
+def invite_untold(run: Run, effect: Effect, world: World) -> None:
+    """Those whose channel had not been set up when the question was put."""
+    if (approval := effect.approval) and approval.state == "pending":
+        told = {message.to for message in run.messages if message.effect_id == effect.id}
+        untold = [name for name in approval.approvers if name not in told and approval.awaits(name, world.now)]
+        invite(run, effect, untold, world)
+
+
 def watch_clocks(run: Run, world: World) -> None:
     for effect in run.having("awaiting_approval"):
         approval = effect.approval
