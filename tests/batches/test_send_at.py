@@ -163,6 +163,12 @@ def test_the_time_is_part_of_what_is_approved_and_can_be_edited(stopline, receiv
     assert len(shop.got) == 2 if batch else shop.got[0].content == b'{"total": 12.50}'
 
 
+def test_the_api_can_change_just_the_zone_of_a_time(stopline, receiver):
+    run = stopline.effect(url=receiver.inlet().url, send_at="2099-02-01 12:00")
+    stopline.approve(run, send_at="2099-02-01 12:00", timezone="Asia/Tokyo")
+    assert stopline.read(run)["send_at"] == "2099-02-01T03:00:00Z"
+
+
 def test_the_api_edits_the_time_of_a_request_that_has_one(stopline, receiver):
     run, untimed = stopline.effect(url=receiver.inlet().url, send_at=FAR), stopline.effect(url=receiver.inlet().url)
     stopline.approve(run, send_at="2099-02-01 12:00", timezone="Asia/Tokyo")

@@ -105,7 +105,7 @@ def _send_at(run: Run, effect: Effect, wishes: Wishes, world: World) -> float | 
     time, typed = send_time_of(run, effect, world.setup), wishes.boxes.get(SEND_TIME, wishes.send_at)
     if time is None and typed is not None:
         raise invalid("send_at", "this request has no set time, so there is none to change. Leave it out.")
-    if time is None or typed is None or typed.strip() == time.in_box:
+    if time is None or typed is None or (typed.strip() == time.in_box and not wishes.timezone):
         return time.value if time else None
     try:
         zone = ZoneInfo(wishes.timezone) if wishes.timezone else time.zone
