@@ -20,6 +20,7 @@ from connectors.http.exchange import Url
 from connectors.http.proxy import Proxy, check_proxy_host, check_proxy_url
 from connectors.http.signing import WebhookSecret
 from connectors.providers.settings import ProviderSettings
+from jobs.config import UNNAMED
 from jobs.settings.keys import ApiKey, KeyFields, Secret
 from jobs.settings.limits import LimitFields
 from jobs.tools import Name, Tool
@@ -159,8 +160,11 @@ class FileSettings(ChannelSettings):
             if key.workspace and key.workspace not in self.workspaces:
                 hint = suggest(key.workspace, self.workspaces)
                 raise ValueError(f"keys.{name}.workspace: this file has no workspace '{key.workspace}'. {hint}")
-            if fault := tools_fault(key, self.workspaces[key.workspace].tools if key.workspace else self.tools):
+            own_space = self.workspaces[key.workspace] if key.workspace else self
+            if fault := tools_fault(key, own_space.tools):
                 raise ValueError(f"keys.{name}.tools: {fault}")
+            if fault := providers_fault(key, own_space.providers | self.providers):
+                raise ValueError(f"keys.{name}.providers: {fault}")
         secrets = [key.secret for key in keys.values()] + ([self.api_key] if self.api_key else [])
         if len(set(secrets)) < len(secrets) or (self.api_key and "admin" in self.keys):
             raise ValueError("keys: each key needs a secret and a name of its own, and STOPLINE_API_KEY is named admin")
@@ -198,6 +202,13 @@ class FileSettings(ChannelSettings):
 
 
 def tools_fault(key: KeyFields, tools: Iterable[str]) -> str | None:
-    known = [*tools, "web_search", "file_search"]
-    unknown = next((tool for tool in key.tools or [] if tool not in known), None)
-    return unknown and f"there is no tool named '{unknown[:80]}'. {suggest(unknown, known)}"
+    return _unknown("tool", key.tools, [*tools, "web_search", "file_search"])
+
+
+def providers_fault(key: KeyFields, providers: Iterable[str]) -> str | None:
+    return _unknown("provider", key.providers, [*providers, UNNAMED])
+
+
+def _unknown(kind: str, named: list[str] | None, known: list[str]) -> str | None:
+    unknown = next((name for name in named or [] if name not in known), None)
+    return unknown and f"there is no {kind} named '{unknown[:80]}'. {suggest(unknown, known)}"

@@ -82,6 +82,7 @@ def test_a_file_means_the_same_however_it_was_saved(load, saved):
             r"line 4: .*not a valid JSON Schema",
         ),
         ("keys:\n  n8n: {secret: x, tools: [nope]}", r"line 2: keys.n8n.tools: there is no tool named 'nope'"),
+        ("keys:\n  n8n: {secret: x, providers: [defualt]}", r"keys.n8n.providers: .*'defualt'. Did you mean 'default'"),
         ("email:\n\turl: x", r"line 2: this is not valid YAML.*not tabs"),
         ("email: {url: 'smtp://u:p/w@mail.example'}", r"line 1: email.url: .*%2F for /"),
         ("allow_hosts: [http://n8n:5678]", r"line 1: allow_hosts.0: .*no http://"),
