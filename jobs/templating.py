@@ -13,6 +13,7 @@ from connectors.common.jsontext import Json, as_content, as_text, lookup
 from jobs import encoding
 from jobs.encoding import ListStyle, Unfillable
 
+EFFECT_ID = "effect.id"  # one name and no path, so that an argument may be named `effect`
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
 
@@ -100,7 +101,7 @@ def fill_body(template: Any, values: Json) -> Any:
 
 def _value(path: str, values: Json) -> Any:
     try:
-        return lookup(values, path)
+        return values[path] if path == EFFECT_ID else lookup(values, path)
     except KeyError:
         raise Unfillable(f"{path}: the tool needs this value, and it is missing") from None
 
@@ -109,7 +110,7 @@ def _absent(template: Any, values: Json) -> bool:
     if not (path := lone_name(template)):
         return False
     try:
-        lookup(values, path)
-    except KeyError:
+        _value(path, values)
+    except Unfillable:
         return True
     return False

@@ -262,7 +262,7 @@ class Tool(Endpoint):
         self, arguments: Json, effect_id: str, response: Any = None, *, follow_up: bool = False, format_1: bool = False
     ) -> Call:
         """The request for these arguments; raises Unfillable. A probe or an undo is a `follow_up`."""
-        values = arguments | {"effect": {"id": effect_id}} | ({"response": response} if follow_up else {})
+        values = arguments | {templating.EFFECT_ID: effect_id} | ({"response": response} if follow_up else {})
         template = self.body
         if format_1:
             arguments, values, template = numbers.rounded([arguments, values, template])
@@ -272,7 +272,8 @@ class Tool(Endpoint):
         body = arguments if template is None else templating.fill_body(template, values)
         if self.method == "GET" or (self.method == "DELETE" and template is None):
             if template is None:
-                placed = templating.names_in([self.url, self.headers])
+                paths = templating.paths_in([self.url, self.headers])
+                placed = {path.split(".")[0] for path in paths if path != templating.EFFECT_ID}
                 body = {} if follow_up else {name: value for name, value in arguments.items() if name not in placed}
             url, body = encoding.with_query(url, body, in_url), None
         return Call(self.method, url, headers, body, self.format, self.lists, mcp_tool=self.mcp_tool)

@@ -47,7 +47,7 @@ def move(
         approval.close("withdrawn", world.now)
         run.log("approval.withdrawn", effect_id=effect.id, approval_id=approval.id)
     tallies.follow(effect, world)
-    if state in ("failed", "not_sent", "undone"):
+    if state in ("failed", "not_sent", "undone", "duplicate"):
         release_key(effect, world)
     elif state == "applied":
         publish_key(effect, world)

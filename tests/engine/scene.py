@@ -53,10 +53,10 @@ class Scene(Stage):
         self.requests = []  # all that reached a peer
         super().__init__(server, setup_of(**tools), lambda waiting: self.requests.append(waiting.request))
 
-    def effects(self, *steps, callback=None):
+    def effects(self, *steps, callback=None, **spec):
         tools = self.store.setup.home.tools
         planned = [start.Planned(Target(tool=name), arguments, tools[name].read_only) for name, arguments in steps]
-        return self._start("effects", None, Limits(), planned, callback)
+        return self._start("effects", None, Limits(), planned, callback, **spec)
 
     def batch(self, name, rows, **spec):
         planned = [start.Planned(Target(tool=name), arguments) for arguments in rows]

@@ -246,3 +246,30 @@ def test_a_restore_reopens_an_answered_question_and_says_why_it_withdrew_an_appr
     for run in (answered, scene.review(refused, review.retry, ASKER, None, None)):
         (asked,) = approval_view.pending(scene.run(run), scene.now, scene.store.setup)
         assert "may have been answered" in asked.change
+
+
+def test_an_edit_that_makes_a_duplicate_frees_the_business_key_that_it_had(new_scene):
+    scene, other = new_scene(post=KEYED | {"approval": "always"}), ("post", {"order": "B"})
+    scene.approve(run := scene.effects(POST, other))
+    scene.go(OK)
+    scene.approve(run, arguments=POST[1])
+    assert scene.states(run) == ["applied", "duplicate"]
+    assert scene.states(scene.effects(other)) == ["awaiting_approval"]
+
+
+def test_a_dropped_step_is_not_sent_as_its_twin_that_nobody_was_shown(new_scene):
+    scene, tell = new_scene(post={"approval": "always"}, tell={}), ("tell", {"to": "Ana"})
+    run = scene.effects(POST, tell, tell, together=True)
+    scene.approve(run, drop=[scene.run(run).effects[1].id])
+    scene.go(OK)
+    assert (scene.sent(), scene.run(run).status) == (["post"], "completed")
+
+
+def test_an_argument_may_be_named_effect(new_scene):
+    body = {"light": "{{effect}}", "key": "{{effect.id}}"}
+    scene = new_scene(post={"body": body}, get={"method": "GET", "url": "https://shop.example/{{effect.id}}"})
+    run = scene.effects(("post", {"effect": "rainbow", "effect.id": "mine"}), ("get", {"effect": "fade"}))
+    scene.go(OK, OK)
+    first, second = (effect.id for effect in scene.run(run).effects)
+    assert scene.requests[0].body == b'{"light":"rainbow","key":"%s"}' % first.encode()
+    assert scene.sent()[1] == f"{second}?effect=fade"

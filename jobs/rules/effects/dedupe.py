@@ -37,6 +37,9 @@ def is_new(run: Run, effect: Effect, world: World) -> bool:
         if other.state == "applied":
             budgets.count_received(run, other.response and other.response.body)
             mark_duplicate(run, effect, other.id, other.response, world)
+        elif other.state == "not_sent" and other.dropped:  # the approver was shown the two as one step
+            effect.dropped = other.dropped
+            ledger.move(run, effect, "not_sent", world, other.detail)
         elif other.state in ("failed", "not_sent") and other.turn == effect.turn and effect.turn is not None:
             ledger.move(run, effect, "not_sent", world, other.detail, other.cause)
         elif other.state not in ledger.OPEN:
