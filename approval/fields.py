@@ -26,6 +26,9 @@ class Look:
     display: Mapping[str, str] = field(default_factory=dict)
     callers: Mapping[str, str] = field(default_factory=dict)  # counts only for fields of which `display` says nothing
 
+    def kind_at(self, path: Path) -> str:
+        return display.kind_at(path, self.display) or display.kind_at(path, self.callers) or ""
+
 
 @dataclass(frozen=True)
 class Field:
@@ -132,12 +135,9 @@ def fields_of(value: Any, editable: list[str] | None = None, look: Look = Look()
     found = []
     for number, (path, leaf) in enumerate(leaves(value)):
         if path or leaf not in (None, {}):
-            kind, plain = (
-                display.kind_at(path, look.display) or display.kind_at(path, look.callers),
-                not isinstance(leaf, dict | list),
-            )
-            money = display.money_at(path, kind, value) if kind else None
-            bare_cents = money is None and (kind or "").startswith("cents")
+            kind, plain = look.kind_at(path), not isinstance(leaf, dict | list)
+            money = display.money_at(path, kind, value)
+            bare_cents = money is None and kind.startswith("cents")
             found.append(
                 Field(
                     name=f"field_{number}",

@@ -177,8 +177,7 @@ def _plain(text: str) -> str:
 
 
 def _money(row: Row, path: Path) -> Money | None:
-    kind = display.kind_at(path, row.look.display) or display.kind_at(path, row.look.callers)
-    return display.money_at(path, kind, row.arguments) if kind else None
+    return display.money_at(path, row.look.kind_at(path), row.arguments)
 
 
 def _said(name: str, label: str, text: str) -> Field:

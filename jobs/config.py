@@ -132,23 +132,24 @@ class Setup:
             raise SetupChanged(f"The tool {target.tool} is no longer in the settings as it was. Put it back.")
         return tool
 
+    def find_tool(self, run: Run, effect: Effect) -> Tool | None:
+        """None for a question, and for a tool that these settings lack."""
+        try:
+            return None if run.spec.kind == "question" else self.tool(run, effect)
+        except SetupChanged:
+            return None
+
     def awaits_acceptance(self, run: Run, effect: Effect) -> bool:
         configured = effect.inline is None and not effect.undoes and run.spec.kind != "question"
         return configured and effect.tool in self.of(run).changed_tools
 
     def address(self, run: Run, effect: Effect) -> SplitResult:
         """Where it would really go. Its `destination` is masked, and may be older than these settings."""
-        try:
-            return urlsplit("" if run.spec.kind == "question" else self.tool(run, effect).url)
-        except SetupChanged:
-            return urlsplit(effect.destination or "")
+        return urlsplit(tool.url if (tool := self.find_tool(run, effect)) else effect.destination or "")
 
     def look(self, run: Run, effect: Effect) -> Look:
         """The operator's word on a field goes before the caller's."""
-        try:
-            tool = None if run.spec.kind == "question" else self.tool(run, effect)
-        except SetupChanged:
-            tool = None
+        tool = self.find_tool(run, effect)
         return Look(tool.parameters if tool else None, tool.display if tool else {}, run.spec.display | effect.display)
 
     def zone_of(self, run: Run) -> tzinfo:

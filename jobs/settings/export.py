@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from approval.display import Path
 from connectors.common.jsontext import Json
 from connectors.common.numbers import Spelled
 from connectors.common.redact import MASK
@@ -48,7 +49,7 @@ def as_yaml(stored: Mapping[Address, Entry]) -> str:
 
 
 def _without_secrets(address: Address, value: Any) -> Any:
-    def written(place: masking.Place, leaf: Any) -> Any:
+    def written(place: Path, leaf: Any) -> Any:
         if not isinstance(leaf, str):
             return leaf
         hidden = MASK in leaf and place[0] not in masking.PROSE

@@ -2,17 +2,18 @@
 unchanged stands for what is stored at that very place, for as long as that goes to the same server."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from approval.display import Path
+from approval.fields import dotted, leaves
 from connectors.common import jsontext, redact
 from connectors.common.inputs import embedded, from_rows
 from connectors.common.problem import invalid
 from connectors.common.redact import MASK
 
-Place = tuple[str | int, ...]
 _SECRETS = {"password", "bot_token", "app_token", "api_key", "signing_secret", "webhook_secret", "jwt_secret"}
 _SERVERS = ("url", "base_url", "api_url")
 PROSE = ("description", "parameters", "returns", "title")
@@ -28,35 +29,35 @@ def masked(value: Any, secrets: Iterable[str] = ()) -> Any:
 
 def restored(given: Any, old: Any, secrets: Iterable[str] = (), *, same_path: bool = False) -> Any:
     """What was given, with its masks filled from the old value. With `same_path`, only for the very same address."""
-    given, kept = _spelled_out(given), list[Place]()
-    before, shown = dict(_leaves(old)), dict(_leaves(masked(old, secrets)))
+    given, kept = _spelled_out(given), list[Path]()
+    before, shown = dict(leaves(old)), dict(leaves(masked(old, secrets)))
 
-    def fill(place: Place, leaf: Any) -> Any:
+    def fill(place: Path, leaf: Any) -> Any:
         if not (isinstance(leaf, str) and MASK in leaf) or leaf == before.get(place):
             return leaf
         if leaf.strip() == shown.get(place):
             kept.append(place)
             return before[place]
         if place and place[0] not in PROSE:
-            raise invalid(_dotted(place), f"{MASK} stands for a part that is hidden. Enter the whole value.", _AGAIN)
+            raise invalid(dotted(place), f"{MASK} stands for a part that is hidden. Enter the whole value.", _AGAIN)
         return leaf
 
     whole = replaced(given, fill)
-    now = dict(_leaves(whole))
+    now = dict(leaves(whole))
     # A provider with no address has that of its API's maker.
     moved = not now.get(("base_url",)) and now.get(("api",), "responses") != before.get(("api",), "responses")
     for place in kept:
         within = place[:1] if place[0] in ("verify", "undo") else ()
         for name in _SERVERS:
             # An undo or a probe with no address has that of its tool.
-            old_url, url = (leaves.get((*within, name)) or leaves.get((name,)) for leaves in (before, now))
+            old_url, url = (side.get((*within, name)) or side.get((name,)) for side in (before, now))
             if moved or _reach(old_url, same_path) != _reach(url, same_path):
                 remedy = "the address has changed, and a credential never follows to another. Enter it again."
-                raise invalid(_dotted(place), remedy, _AGAIN)
+                raise invalid(dotted(place), remedy, _AGAIN)
     return whole
 
 
-def replaced(value: Any, by: Callable[[Place, Any], Any], place: Place = ()) -> Any:
+def replaced(value: Any, by: Callable[[Path, Any], Any], place: Path = ()) -> Any:
     if isinstance(value, dict):
         return {name: replaced(inner, by, (*place, name)) for name, inner in value.items()}
     if isinstance(value, list):
@@ -64,7 +65,7 @@ def replaced(value: Any, by: Callable[[Place, Any], Any], place: Place = ()) -> 
     return by(place, value)
 
 
-def _masked(place: Place, leaf: Any) -> Any:
+def _masked(place: Path, leaf: Any) -> Any:
     part = place[1:] if place[:1] in (("verify",), ("undo",)) else place
     if not part or leaf is None or isinstance(leaf, bool):
         return leaf
@@ -106,15 +107,3 @@ def _spelled_out(given: Any) -> Any:
             inner = from_rows(found[name]) if name == "headers" else embedded(found[name])
             found[name] = _spelled_out(inner) if name in ("verify", "undo") else inner
     return found
-
-
-def _leaves(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    if isinstance(value, dict | list):
-        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(inner, (*place, step))
-    else:
-        yield place, value
-
-
-def _dotted(place: Place) -> str:
-    return ".".join(map(str, place))

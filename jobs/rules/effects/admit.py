@@ -1,6 +1,5 @@
 """Whether an effect may go, under today's settings. It is asked when the effect's turn comes, and again at the gate."""
 
-from contextlib import suppress
 
 from approval import schemas
 from approval.votes import Shown
@@ -48,9 +47,8 @@ def give_up(run: Run, effect: Effect, error: Unfillable, world: World) -> None:
 def recount_lookups(run: Run, world: World) -> None:
     """For a run that stops short of the gate: a lookup whose tool has become a write was tried as a write."""
     for effect in run.having(*ledger.UNSENT):
-        if effect.read_only and effect.attempts:
-            with suppress(SetupChanged):
-                effect.read_only = world.setup.tool(run, effect).read_only
+        if effect.read_only and effect.attempts and (tool := world.setup.find_tool(run, effect)):
+            effect.read_only = tool.read_only
 
 
 def fit_tool(run: Run, effect: Effect, world: World) -> None:

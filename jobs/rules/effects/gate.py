@@ -5,7 +5,6 @@ earlier. The commit that carries its change holds only if the run, its lease, th
 was read are unchanged. So a cancel or a pause either came first and is seen here, or comes after the send has begun.
 """
 
-from contextlib import suppress
 
 from jobs.config import Setup
 from jobs.model import Attempt, Effect, Run
@@ -13,7 +12,6 @@ from jobs.rules import budgets, controls, indexes, ledger, lifecycle, rates
 from jobs.rules.effects import admit
 from jobs.rules.world import World
 from jobs.tools import Rate
-from jobs.vault import SetupChanged
 
 PROBES = 3
 # A receiver counts a request from when it arrives. Until its answer tells better, that is taken to be this much later.
@@ -66,7 +64,6 @@ def answered(run: Run, effect: Effect, attempt: Attempt, rate: Rate, world: Worl
 def line_of(run: Run, effect: Effect, setup: Setup) -> str:
     """Inline tools on one host share a name, and a line if they also share their key and their rate."""
     name = indexes.within(run.spec.workspace, effect.tool)
-    with suppress(SetupChanged):
-        if effect.inline is not None and (rate := setup.tool(run, effect).rate_limit):
-            return f"rate:{name}:{run.spec.key_name}:{rate.sends}/{rate.period:g}"
+    if effect.inline is not None and (tool := setup.find_tool(run, effect)) and (rate := tool.rate_limit):
+        return f"rate:{name}:{run.spec.key_name}:{rate.sends}/{rate.period:g}"
     return f"rate:{name}"

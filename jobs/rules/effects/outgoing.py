@@ -12,7 +12,6 @@ from jobs.config import Setup
 from jobs.encoding import Call, Unfillable
 from jobs.model import Effect, Run, Undoing
 from jobs.tools import Tool
-from jobs.vault import SetupChanged
 
 
 def call_of(run: Run, effect: Effect, setup: Setup) -> Call:
@@ -73,10 +72,7 @@ def timed(fingerprint: str, send_at: float | None, **parts: Any) -> Shown:
 
 def plain_copies(run: Run, effect: Effect, setup: Setup) -> frozenset[tuple[str | int, ...]]:
     """The parts of its body that are just an argument."""
-    try:
-        return templating.plain_copies(None if run.spec.kind == "question" else setup.tool(run, effect).body)
-    except SetupChanged:
-        return frozenset()
+    return templating.plain_copies(tool.body) if (tool := setup.find_tool(run, effect)) else frozenset()
 
 
 def was_shown(run: Run, effect: Effect, request: Shown, setup: Setup) -> bool:
