@@ -154,14 +154,14 @@ class Sheet:
         """With the first row that has it."""
         firsts: dict[Path, Row] = {}
         for row in self.rows:
-            firsts |= dict.fromkeys(row.values.keys() - firsts.keys(), row)
-        order = {path: n for n, path in enumerate(dict.fromkeys(p for row in firsts.values() for p in row.values))}
+            for path in row.values:
+                firsts.setdefault(path, row)
 
         def differs(path: Path) -> bool:
             first = repr(firsts[path].values[path])
             return len(self.rows) == 1 or any(repr(row.values.get(path, ...)) != first for row in self.rows)
 
-        return {path: firsts[path] for path in sorted(firsts, key=order.__getitem__) if differs(path)}
+        return {path: row for path, row in firsts.items() if differs(path)}
 
     @cached_property
     def _differing(self) -> list[Field]:

@@ -1,5 +1,7 @@
 """Conditions, edits, samples and channels, each by itself."""
 
+import time
+
 import pytest
 
 from approval import boxes, fields, schemas
@@ -7,6 +9,7 @@ from approval.channels.base import Wires
 from approval.channels.registry import Channels
 from approval.conditions import Condition
 from approval.policy import Policy
+from approval.sheet import Row, Sheet
 from connectors.channels.settings import ChannelSettings
 from connectors.http.exchange import Reply
 
@@ -62,3 +65,11 @@ def test_channels_say_what_is_not_set_up():
 
 def test_a_channel_that_cannot_change_a_message_says_so():
     assert Channels().of("webhook:teams").update({}, ["ref"], None).outcome == "failed"
+
+
+def test_the_columns_of_rows_with_very_many_values_are_found_at_once():
+    orders = [{"to": name, "lines": list(range(10_000))} for name in ("Ana", "Ben")]
+    rows = [Row(f"eff_{n}", n, "post", "", o, fields.Look(), "planned", None, list) for n, o in enumerate(orders)]
+    began = time.thread_time()
+    assert [column.label for column in Sheet(rows, is_batch=True).columns] == ["To"]
+    assert time.thread_time() - began < 2

@@ -1,6 +1,5 @@
 """Whether an effect may go, under today's settings. It is asked when the effect's turn comes, and again at the gate."""
 
-
 from approval import schemas
 from approval.votes import Shown
 from jobs.encoding import Unfillable

@@ -5,7 +5,6 @@ earlier. The commit that carries its change holds only if the run, its lease, th
 was read are unchanged. So a cancel or a pause either came first and is seen here, or comes after the send has begun.
 """
 
-
 from jobs.config import Setup
 from jobs.model import Attempt, Effect, Run
 from jobs.rules import budgets, controls, indexes, ledger, lifecycle, rates
