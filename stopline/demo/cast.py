@@ -54,6 +54,7 @@ class Shop(LoopbackServer):
                 "description": "Refund an order in the stand-in shop",
                 "url": self.url + "/refunds",
                 "parameters": _object(order_id=_TEXT, amount=_NUMBER, reason=_TEXT),
+                "display": {"amount": "money:EUR"},
                 "dedupe_key": "refund:{{order_id}}",
                 "undo": {"method": "DELETE", "url": self.url + "/refunds/{{response.refund_id}}"},
                 "approval": {"when": [{"field": "amount", "op": ">", "value": ASK_ABOVE}], "editable": ["amount"]},

@@ -1,4 +1,4 @@
-"""`stopline demo`: three short scenes. Whatever it reports is read from the server or counted by a stand-in."""
+"""`stopline demo`: five short scenes. Whatever it reports is read from the server or counted by a stand-in."""
 
 import signal
 import tempfile
@@ -29,7 +29,7 @@ def run(*, browser: bool) -> None:
         signal.signal(number, _interrupt)
     screen = Screen(browser=browser)
     screen.gap()
-    screen.heading("Stopline in three scenes")
+    screen.heading("Stopline in five scenes")
     screen.explain(
         "Stopline itself is real here. The workflow, the AI model and the shop are stand-ins on this machine, so you "
         "need no account, nothing goes out to the network, and no money moves. Ctrl-C ends the demo at any time."
@@ -69,10 +69,14 @@ class Tour:
         self._approval()
         self.screen.rest("for the next scene")
         self._duplicate()
+        self.screen.rest("for the next scene")
+        mailed = self._own_step()
+        self.screen.rest("for the next scene")
+        self._own_agent()
         self.screen.rest("for the last scene")
         stopped = self._safety_stop()
         self.screen.rest("to see it in the console")
-        self._console(stopped)
+        self._console(stopped, mailed)
 
     def _approval(self) -> None:
         screen = self.screen
@@ -107,18 +111,50 @@ class Tour:
         self.screen.gap()
         self.screen.explain("Both executions hear how it ended. At most one of them is told to carry on.")
 
+    def _own_step(self) -> Json:
+        screen, server = self.screen, self.server
+        screen.heading("3. A step of your own workflow runs once")
+        screen.explain("A node such as Gmail stays in your workflow, and asks Stopline first. This one needs no yes.")
+        fields = {"action": "Send Gmail", "arguments": {"to": "maria@example.com", "subject": "Your order A-17"}}
+        fields |= {"idempotency_key": "reply-8812", "approval": "never", "wait": "20"}
+        for execution in (3, 4):
+            screen.says("Workflow", f"Execution {execution} asks whether it may mail Maria about order A-17.")
+            run: Json = server.post("/v1/effects", fields).body
+            claim = server.post(f"/v1/runs/{run['id']}/claim", {}).body
+            if claim["proceed"]:
+                screen.says("Stopline", "Says yes.")
+                server.post(f"/v1/runs/{run['id']}/report", {"outcome": "applied", "attempt": claim["attempt"]})
+                screen.says("Workflow", "Runs its step, and reports that it worked.")
+            else:
+                screen.says("Stopline", f"Says no: “{claim['summary']}”")
+        screen.gap()
+        return run
+
+    def _own_agent(self) -> None:
+        screen = self.screen
+        screen.heading("4. An agent of your own calls twice, over MCP")
+        screen.explain(f"Any agent can use Stopline's tools. Refunds of up to {ASK_ABOVE} need no approval here.")
+        call = {"name": "refund", "arguments": {"order_id": "C-9", "amount": 12, "reason": "Never arrived"}}
+        for number, words in enumerate(("Calls refund (C-9, 12).", "Misses the answer, and calls again.")):
+            screen.says("Agent", words)
+            message = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": call}
+            answer = self.server.post("/mcp?scope=ticket-8814", message).body["result"]
+            screen.says("Stopline", f"Answers: “{answer['structuredContent']['summary']}”")
+        self._shop()
+        screen.gap()
+
     def _safety_stop(self) -> Json:
         screen = self.screen
-        screen.heading("3. The model's provider stops a run for safety")
-        screen.explain(f"This ticket tries to trick the agent. Refunds of up to {ASK_ABOVE} need no approval here.")
-        run = self._trigger(8813, execution=3).body
+        screen.heading("5. The model's provider stops a run for safety")
+        screen.explain("This ticket tries to trick the agent.")
+        run = self._trigger(8813, execution=5).body
         run = self._held_up(run)
         self._calls(run)
         reason = "The agent tried to send customer data to an outside address."
         self.server.post("/hooks/openai", *self.model.alert(run["provider"]["response_id"], reason))
         screen.says("Provider", f"Raises a safety alert: “{reason}”")
-        heard = self._heard(3, "Waiting for the callback…")
-        self._callback(3, heard)
+        heard = self._heard(5, "Waiting for the callback…")
+        self._callback(5, heard)
         self._shop()
         screen.gap()
         screen.explain(
@@ -126,11 +162,16 @@ class Tour:
         )
         return heard
 
-    def _console(self, stopped: Json) -> None:
+    def _console(self, stopped: Json, mailed: Json) -> None:
+        def found() -> list[Json] | None:
+            runs: list[Json] = self.server.get("/v1/runs?q=A-17")["data"]
+            return runs if any(run["id"] == mailed["id"] for run in runs) else None  # a search is a moment behind
+
         self.screen.heading("Over to you")
+        runs = counted(len(self.server.until(found)), "run")
         self.screen.explain(
             "The console shows the stopped run, step by step. Try Undo to take its refund back, or Retry it without "
-            "the email tool."
+            f"the email tool. Under Runs, type the order number A-17 to find its {runs}."
         )
         self.screen.link("This link logs you in:", self.server.login_url(f"/console/runs/{stopped['id']}"))
         self.screen.explain(f"This demo's API key is {self.server.admin_key}\nIt stays up until you press Ctrl-C.")

@@ -50,7 +50,7 @@ class Demo:
         return until(printed, lambda: f"a link to {path} in: {self.said}", timeout=120)[0]
 
     def scene(self, number):
-        return re.split(r" [123]\. (?=An agent|The same|The model)", self.said)[number]
+        return re.split(r" [1-5]\. (?=An agent|The same|A step|The model)", self.said)[number]
 
     def close(self):
         self.process.kill()
@@ -83,9 +83,13 @@ def test_a_newcomer_approves_sees_a_duplicate_and_a_safety_stop_and_ends_in_the_
         assert "starts nothing new" in demo.scene(2)
         assert "Execution 2 reads proceed: false" in demo.scene(2)
         assert "Has paid 1 refund (65 for A-17)" in demo.scene(2)
+        assert re.search(r"Execution 3 .* Says yes\..* Execution 4 .* Says no", demo.scene(3))
+        assert demo.scene(4).count("This same call was made before") == 1
+        assert "Has paid 2 refunds (65 for A-17, 12 for C-9)" in demo.scene(4)
         report = "stopped this run for safety. 1 action was done (refund), 1 was not sent (send_email)"
-        assert report in demo.scene(3)
-        assert "Has paid 2 refunds (65 for A-17, 18 for B-42) and sent no email" in demo.scene(3)
+        assert report in demo.scene(5)
+        assert "Has paid 3 refunds (65 for A-17, 12 for C-9, 18 for B-42) and sent no email" in demo.scene(5)
+        assert "A-17 to find its 2 runs" in demo.said
         assert until(lambda: demo.opened[1:] and demo.opened) == [approval, login]
 
         expect(page.get_by_role("region", name="Summary")).to_contain_text(report)
@@ -126,7 +130,7 @@ def test_the_tour_tells_the_truth_after_a_rejection_and_the_retry_that_it_sugges
         assert "Rejected it" in demo.scene(1)
         assert "Execution 1 reads proceed: false" in demo.scene(1)
         assert "Has paid no refund" in demo.scene(2)
-        assert "Has paid 1 refund (18 for B-42)" in demo.scene(3)
+        assert "Has paid 2 refunds (12 for C-9, 18 for B-42)" in demo.scene(5)
         assert demo.opened == []
 
         page.get_by_role("link", name="Retry").click()
