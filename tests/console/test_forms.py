@@ -1,7 +1,9 @@
 """The console's forms act once and only on what they showed, and its pages say what really happened."""
 
+import html
 import json
 import re
+import subprocess
 
 import pytest
 import requests
@@ -275,3 +277,24 @@ def test_reloading_the_page_of_a_new_key_does_not_bring_back_a_secret_that_was_r
     stopline.remove("keys/leaked")
 
     assert [stopline.using(key).get("/v1/me").status_code for key in (secret(), first)] == [200, 401]
+
+
+def test_a_new_tool_is_called_as_connect_says_and_its_runs_are_shown_in_its_own_units(stopline, receiver, ana):
+    fields = {"order": {"type": "string", "examples": ["A&B 1"]}, "amount": {"type": "integer", "examples": [15000]}}
+    tool = {"url": receiver.url, "parameters": {"properties": fields}, "display": {"amount": "cents:USD"}}
+    stopline.set("tools/pay", tool | {"approval": {"when": [{"field": "amount", "op": ">", "value": 10000}]}})
+    page = html.unescape(ana.session.get(f"{ana.base}/connect").text)
+    line = next(line for line in re.findall(r"<code>(curl .*?)</code>", page, re.S) if "tool=pay" in line)
+    sample = json.loads(subprocess.check_output(line.replace("YOUR_KEY", SECRETS["n8n"]) + " -s", shell=True))
+    arguments = sample["effects"][0]["arguments"]
+    assert (sample["test"], arguments) == (True, {"order": "A&B 1", "amount": 15000})
+
+    loose = stopline.post("/v1/effects", idempotency_key="pay-1", tool="pay", order="A-1").json()
+    assert (loose["code"], loose["field"], "write arguments.order" in loose["detail"]) == (
+        "unknown_field",
+        "order",
+        True,
+    )
+    run = stopline.effect(tool="pay", arguments=arguments)
+    assert "Order: A&B 1 · Amount: $150.00" in ana.read("/runs")
+    assert "because amount is above $100.00" in ana.read(f"/runs/{run['id']}")

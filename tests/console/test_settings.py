@@ -252,6 +252,9 @@ def test_slack_is_tested_with_its_stored_token_and_gets_a_message_only_when_aske
     assert "told nothing until the Slack bot token" in admin.findings and "key:nobody is no key" in admin.findings
     admin.open("/slack")
     admin.press("Save", {"Bot token": BOT_TOKEN})
+    admin.open("/approvers")
+    admin.press("Check who is reached", {"Approvers": "slack:#ops"})
+    assert "is asked by Slack" in admin.findings and "opens only on Stopline’s own computer" in admin.findings
     assert BOT_TOKEN not in admin.open("/slack").text()
     admin.press("Test the tokens")
     assert ("Slack takes the bot token" in admin.findings, slack.posts) == (True, [])

@@ -2,6 +2,7 @@
 
 import secrets
 import shlex
+from functools import partial
 from urllib.parse import urlsplit
 
 from flask import current_app, request
@@ -13,9 +14,11 @@ from connectors.common.problem import Problem
 from connectors.http.guard import is_loopback
 from webhooks.console.routing import go, page, show, typed
 from webhooks.service import service
-from webhooks.use_cases import browsing, own_address, starting
+from webhooks.use_cases import browsing, own_address, previewing, starting
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import EffectsStart, QuestionStart, validated
+
+_FIRST = ("gate-any-step.json", "start-gate-a-step.json", "gated-step.json")
 
 
 @page("/connect", "GET", "POST")
@@ -37,6 +40,7 @@ def connect(caller: Caller) -> Response:
         node_file=packs.NODE_FILE,
         node_install=packs.NODE_INSTALL,
         tools=browsing.tools(caller),
+        call_of=partial(_call_of, caller),
         is_public=own_address.is_public(base_url),
         receiver=receiver,
         key_file=key_file,
@@ -83,10 +87,21 @@ def _curl(caller: Caller, receiver: str | None, key_file: str | None) -> str:
     return " \\\n  ".join([f"curl {address}", key, *(f"-d {shlex.quote(field)}" for field in fields)])
 
 
+def _call_of(caller: Caller, name: str) -> str:
+    """It is a dry run, because the tool may send its examples unasked."""
+    tool = caller.space.tools[name]
+    fields = {"idempotency_key": "event-1", "action" if tool.performed_by == "workflow" else "tool": name}
+    fields |= {f"arguments.{field}": jsontext.as_text(value) for field, value in previewing.examples(tool).items()}
+    pairs = [f"{field}={value}" for field, value in (fields | {"dry_run": "true"}).items()]
+    options = [f"{'--data-urlencode' if set(pair) & set('&+%') else '-d'} {shlex.quote(pair)}" for pair in pairs]
+    address = shlex.quote(f"{service().base_url}/v1/effects")
+    return " \\\n  ".join([f"curl {address}", '-H "Authorization: Bearer YOUR_KEY"', *options])
+
+
 def _downloads(base_url: str) -> dict[str, dict[str, str]]:
-    """Each template's title, by platform and file."""
+    """Each template's title, by platform and file. Those to begin with come first."""
     found: dict[str, dict[str, str]] = {}
-    for name, text in packs.filled(base_url).items():
+    for name, text in sorted(packs.filled(base_url).items(), key=lambda pair: not pair[0].endswith(_FIRST)):
         platform, _, file = name.partition("/")
         title = str(jsontext.load(text).get("name") or file).removeprefix("Stopline: ")
         found.setdefault(platform, {})[file] = title[:1].upper() + title[1:]

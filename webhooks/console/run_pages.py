@@ -5,7 +5,9 @@ from collections.abc import Callable
 from flask import g, request, url_for
 from werkzeug.wrappers import Response
 
+from approval.question import ALWAYS_ASKS
 from connectors.common.inputs import Input
+from connectors.common.jsontext import Json
 from connectors.common.problem import Problem
 from jobs.config import UNNAMED
 from jobs.history.history import Kept
@@ -53,7 +55,7 @@ def run_page(caller: Caller, run_id: str) -> Response:
         task=approval_view.task_of(run),
         actions=[action for action in described.next_actions if caller.may(_ACTIONS[action][0])],
         links={question.approval.id: url_for(".approval", approval_id=question.approval.id) for question in pending},
-        entries=timeline.entries(run, searching.events_of(caller, run)),
+        entries=timeline.entries(run, [_as_asked(run, event) for event in searching.events_of(caller, run)]),
         rows=Rows(run, service().setup) if run.spec.batch else None,
         usage=_usage(run) if run.spec.agent else [],
         engine=_engine(run),
@@ -158,6 +160,15 @@ def _form(caller: Caller, run_id: str, action: Action, **parts: str) -> Response
 def _described(run: Run) -> RunObject:
     """With its times in the console's zone."""
     return searching.described(g.caller, run, g.caller.space.zone)
+
+
+def _as_asked(run: Run, event: Json) -> Json:
+    """With its reason as approvers read it: a limit of 10000 cents is 100 euros."""
+    effect = run.effect(event["effect_id"]) if event["type"] == "approval.requested" and not run.erased_at else None
+    if effect and effect.approval and effect.approval.because == event["because"] != ALWAYS_ASKS:
+        said = approval_view.question(run, effect, 0, service().setup).because
+        return event | {"because": said[:1].lower() + said[1:]}
+    return event
 
 
 def _engine(run: Run) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What the console calls things. Beside a name stands its tone, which console.css turns into a colour and a sign."""
 
 from collections import Counter
+from collections.abc import Callable
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -119,10 +120,11 @@ def in_a_line(value: Any, look: Look | None = None) -> str:
     return shorten(" · ".join(said), 240)
 
 
-def event_of(run: Run) -> str:
+def event_of(run: Run, look: Callable[[Run, Effect], Look]) -> str:
     """What tells it from other runs. The key of a call over MCP is only a hash."""
-    said = in_a_line(run.effects[0].arguments) if run.spec.over_mcp else ""
-    return shorten(said, 100) or run.spec.idempotency_key
+    untitled = run.spec.kind in ("effects", "action") and len(run.effects) == 1 and not run.spec.title
+    said = shorten(in_a_line(run.effects[0].arguments, look(run, run.effects[0])), 100) if untitled else ""
+    return " · ".join(filter(None, [said, "" if said and run.spec.over_mcp else run.spec.idempotency_key]))
 
 
 def number(value: float) -> str:

@@ -41,7 +41,7 @@ def preview(caller: Caller, name: str, tool: Tool) -> Preview:
     caller.require("configure")
     shown = masking.masked(plain(tool), caller.service.settings.file.secret_values)
     masked = tool.model_copy(update={part: shown[part] for part in ("url", "headers", "body") if part in shown})
-    arguments = _examples(tool)
+    arguments = examples(tool)
     call, request, fault = None, None, schemas.fault(arguments, tool.parameters)
     try:
         call = masked.call(arguments, "eff_example") if tool.url else None
@@ -51,7 +51,7 @@ def preview(caller: Caller, name: str, tool: Tool) -> Preview:
     return Preview(arguments, request, _question(caller, name, tool, arguments, call), fault)
 
 
-def _examples(tool: Tool) -> Json:
+def examples(tool: Tool) -> Json:
     known = (tool.parameters or {}).get("properties", {})
     used = set(tool.placeholders)
     currencies = templating.names_in(list(tool.display.values()))

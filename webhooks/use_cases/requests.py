@@ -1,15 +1,28 @@
 """The fields of each request."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError, WithJsonSchema, model_validator
+from pydantic_core import PydanticCustomError
 
 from approval.approvers import Approver
 from approval.display import Display
 from approval.schemas import Schema
 from connectors.common import jsontext
-from connectors.common.inputs import Delay, Duration, Input, Listed, Mapped, Word, embedded, explain, misplaced
+from connectors.common.inputs import (
+    Delay,
+    Duration,
+    Input,
+    Listed,
+    Mapped,
+    Word,
+    embedded,
+    explain,
+    field_names,
+    misplaced,
+)
 from connectors.common.jsontext import as_text
 from connectors.common.problem import Problem
 from connectors.http.exchange import Url
@@ -164,6 +177,18 @@ class EffectsStart(Step, Timed, StartFields):
         blank = isinstance(given, dict) and "items" in given and not as_text(given["items"]).strip()
         if blank and not (given.get("steps") or given.get("action")):
             raise misplaced("items", _NO_ROWS)
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_loose_values(cls, given: Any) -> Any:
+        """An unknown field is as often one of the receiver's as a misspelling."""
+        if isinstance(given, dict) and (name := next((n[:80] for n in given if n and n not in field_names(cls)), "")):
+            guess = (
+                f"Did you mean '{close[0]}'? " if (close := get_close_matches(name.lower(), field_names(cls))) else ""
+            )
+            hint = f"{guess}To send it along, write {'body' if given.get('url') else 'arguments'}.{name}."
+            raise PydanticCustomError("unknown_field", "there is no such field. {hint}", {"field": name, "hint": hint})
         return given
 
 

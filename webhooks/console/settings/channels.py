@@ -10,6 +10,7 @@ from werkzeug.wrappers import Response
 
 from connectors.common.findings import Finding
 from connectors.common.jsontext import Json
+from connectors.http.guard import is_loopback
 from jobs.settings.entries import SINGLE
 from webhooks import forms
 from webhooks.console.settings.editor import Boxes, Editor, with_boxes
@@ -101,7 +102,13 @@ def _who_is_reached(caller: Caller, _: str, given: Any, __: Boxes) -> list[Findi
         return Finding("ok", f"{approver} gets no message, and decides in the console.")
 
     approvers = caller.space.approvers if given is None else given
-    return list(map(reached, approvers)) or [Finding("off", "Nobody is told. Requests wait in the console.")]
+    found, url = list(map(reached, approvers)), caller.service.base_url
+    if any(map(caller.space.channels.of, approvers)) and is_loopback(urlsplit(url).hostname or ""):
+        remedy = "Whoever runs Stopline must set STOPLINE_PUBLIC_URL to an address that they can reach."
+        found.append(
+            Finding("warning", f"Their links lead to {url}, which opens only on Stopline’s own computer. {remedy}")
+        )
+    return found or [Finding("off", "Nobody is told. Requests wait in the console.")]
 
 
 def _mail_boxes(stored: Any) -> Boxes:

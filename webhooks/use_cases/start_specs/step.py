@@ -55,7 +55,8 @@ def given_in(step: Step, but: set[str]) -> list[str]:
 
 def check_bare(step: Step, name: str, within: str, but: set[str]) -> None:
     if extra := given_in(step, but={"tool", "arguments", "approval", "display", *but}):
-        raise invalid(within + extra[0], f"{name} is a configured tool, so send only `tool` and `arguments`.")
+        remedy = f"{name} is a configured tool, so send only `tool` and `arguments`, as in arguments.amount=80."
+        raise invalid(within + extra[0], remedy)
 
 
 def fitted_to(arguments: Json, tool: Tool, field: str, *, format_1: bool = False) -> Json:
