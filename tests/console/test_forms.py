@@ -298,3 +298,11 @@ def test_a_new_tool_is_called_as_connect_says_and_its_runs_are_shown_in_its_own_
     run = stopline.effect(tool="pay", arguments=arguments)
     assert "Order: A&B 1 · Amount: $150.00" in ana.read("/runs")
     assert "because amount is above $100.00" in ana.read(f"/runs/{run['id']}")
+
+
+def test_removing_a_tool_names_an_agent_that_is_yet_to_post_with_it(stopline, provider, receiver, ana):
+    stopline.set("tools/outlet", {"url": receiver.url})
+    run = stopline.agent(provider.script(Turn([say("Hi")], ready=lambda: False)), post_to="outlet")
+
+    assert "1 run under way" in ana.read("/settings/remove/tools/outlet")
+    stopline.act(run, "cancel")

@@ -60,6 +60,7 @@ def test_a_tool_can_be_used_once_it_is_saved_and_no_longer_once_it_is_removed(st
         ("tools/two words", {"url": "http://127.0.0.1:9/"}, "name", "no spaces"),
         ("keys/k", {"secret": "one-that-i-chose-myself"}, "secret", "makes a key's secret itself"),
         ("keys/k", {"tools": ["filde"]}, "tools", "filed"),
+        ("keys/k", {"providers": ["defualt"]}, "providers", "'default'"),
         ("keys/k", {"scopes": ["aprove"]}, "scopes.0", "approve"),
         ("approvers", ["nobody"], "approvers.0", "email address"),
         ("approvers", {}, "approvers", "send []"),

@@ -18,11 +18,11 @@ from jobs.rules.forms import NO_FORM, Form, Stale
 from jobs.settings import masking, pins
 from jobs.settings.entries import NAMED, SINGLE, Address, Entry, Section, Stored, plain
 from jobs.settings.keys import GENERATED, StoredKey, hash_of
-from jobs.settings.model import tools_fault
+from jobs.settings.model import providers_fault, tools_fault
 from jobs.settings.snapshot import key_name
 from jobs.store.live_settings import next_version
 from jobs.store.transaction import Transaction
-from webhooks.use_cases import definitions, settings_checks, settings_view
+from webhooks.use_cases import definitions, engines, settings_checks, settings_view
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import KeyChange, validated
 from webhooks.use_cases.settings_view import Shown
@@ -192,6 +192,8 @@ def _key(caller: Caller, address: Address, given: Any, form: Form) -> tuple[_Cha
         fields = fields.model_copy(update=old.value.model_dump(exclude={"secret_hash"}))
     if fault := tools_fault(fields, caller.space.tools):
         raise invalid("tools", fault)
+    if fault := providers_fault(fields, [*engines.grantable(caller), *((old and old.value.providers) or [])]):
+        raise invalid("providers", fault)
     if old and key_name(address, old) == caller.name and "admin" not in fields.scopes:
         raise Problem(
             409, "key_in_use", "This is the key that you are using, so it must keep the scope admin.", field="scopes"

@@ -49,5 +49,5 @@ def of(caller: Caller, section: Section, name: str) -> Dependants:
 
 
 def _uses(run: Run, tool: str) -> bool:
-    offered = run.agent.tools if run.spec.agent else []
+    offered = [*run.agent.tools, *filter(None, [run.agent.post_to])] if run.spec.agent else []
     return any(target.tool == tool and target.inline is None for target in [*run.effects, *offered])

@@ -36,6 +36,13 @@ def listed(caller: Caller) -> list[ProviderListed]:
     return [ProviderListed(name=name or UNNAMED, api=each.api, model=each.model) for name, each in offered.items()]
 
 
+def grantable(caller: Caller) -> list[str]:
+    """Those that a key which this caller saves can use. The server's admin gives it the server's in any workspace."""
+    setup = caller.service.setup
+    spaces = [caller.space, setup.home] if caller.is_server_wide else [caller.space]
+    return [name or UNNAMED for space in spaces for name in setup.providers(space, "")]
+
+
 def for_start(name: str | None, dry_run: bool, caller: Caller) -> tuple[str | None, ProviderSettings]:
     setup = caller.service.setup
     offered = setup.providers(caller.space, caller.name)

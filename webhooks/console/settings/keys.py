@@ -11,7 +11,7 @@ from jobs.config import UNNAMED
 from webhooks.console.settings.editor import Boxes, Editor
 from webhooks.console.settings.routing import existing, opened, page, show_list
 from webhooks.console.settings.tool_form.draft import refusal
-from webhooks.use_cases import settings_view
+from webhooks.use_cases import engines, settings_view
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.settings_view import Shown
 
@@ -55,10 +55,7 @@ def _respond(caller: Caller, shown: Shown | None, name: str = "") -> Response:
 
 def _providers(caller: Caller, shown: Shown | None) -> dict[str, str]:
     """Titles by name. One that the key lists is always there, or saving the form would drop it."""
-    setup = caller.service.setup
-    # A key that the server's admin saves gets the server's providers in any workspace.
-    spaces = [caller.space, setup.home] if caller.is_server_wide else [caller.space]
-    known = {name or UNNAMED: name or "The server’s default" for space in spaces for name in setup.providers(space, "")}
+    known = {name: "The server’s default" if name == UNNAMED else name for name in engines.grantable(caller)}
     listed = (shown.value["providers"] if shown else None) or []
     return known | {name: f"{name} (not set up here)" for name in listed if name not in known}
 
