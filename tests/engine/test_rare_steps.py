@@ -10,7 +10,7 @@ from jobs.model import Effect, Limits, ProviderNote, Target
 from jobs.rules import budgets, controls
 from jobs.rules.agent import steps, transcript
 from jobs.rules.reports import approval_view, notices
-from jobs.rules.runs import review
+from jobs.rules.runs import review, start
 from jobs.store import backup, codec
 from tests.engine.scene import ASKER, OK, REFUSED, calls, says, setup_of
 
@@ -169,3 +169,15 @@ def test_a_run_whose_provider_is_gone_waits_for_other_workers_and_then_says_so(n
     assert not scene.run(run).settled
     scene.go(within=20)
     assert ("The provider claude is no longer" in scene.described(run).summary, scene.requests) == (True, [])
+
+
+def test_a_repeated_request_does_not_widen_a_task_that_was_narrowed_after_a_safety_stop(new_scene):
+    scene = new_scene(post={}, wire={})
+    spec = scene.run(run := scene.agent()).spec
+    scene.go(Answer("safety", "resp_1"))
+    scene.review(run, review.retry, ASKER, "Never wire money.", ["post"])
+    for attempt in ("resp_2", "resp_3"):
+        scene.go(Answer("quota", attempt))
+        again, _ = scene.store.change(lambda world: start.accept(start.Start(spec), world))
+        assert again.status == "queued"
+        assert (again.agent.instructions, again.agent.tools) == ("Never wire money.", [Target(tool="post")])

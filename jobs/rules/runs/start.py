@@ -74,10 +74,18 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
     if next_actions.starts_again(run):
         # Where the content is the same, the new request is used: it may carry a mended credential.
         again = again_from(run) if differing else request
-        return follow(run, Start(again.spec, again.limits, again.effects, waiter), world), True
+        return follow(run, Start(_as_narrowed(again.spec, run), again.limits, again.effects, waiter), world), True
     if waiter:
         attach(run, waiter, world)
     return run, True
+
+
+def _as_narrowed(spec: Spec, last: Run) -> Spec:
+    """A person's retry may have narrowed the task, as after a safety stop. A repeat must not widen it again."""
+    if not (spec.agent and last.spec.parent_id):
+        return spec
+    narrowed = {name: getattr(last.agent, name) for name in ("instructions", "tools", "hosted_tools")}
+    return spec.model_copy(update={"agent": spec.agent.model_copy(update=narrowed)})
 
 
 def _started_by(spec: Spec, world: World) -> Run | None:
