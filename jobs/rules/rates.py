@@ -6,6 +6,8 @@ Nobody in line holds a time of their own, so whoever leaves it takes no turn fro
 from jobs.rules.world import World
 from jobs.tools import Rate
 
+_SPARE = 32 * 86400  # a line's sends are kept this much longer than its period, which the settings may lengthen
+
 
 def take_turn(line: str, rate: Rate, world: World, *, in_line: bool, lag: float = 0) -> bool:
     """If not, the caller is to stand in line. The turn counts from `lag` seconds on, until it is `corrected`."""
@@ -14,7 +16,7 @@ def take_turn(line: str, rate: Rate, world: World, *, in_line: bool, lag: float 
     sent = _in_window(line, rate, world)
     if room := len(sent) < rate.sends:
         sent.append(world.now + lag)
-        world.write(line, {"sent": sent})
+        world.write(line, {"sent": sent}, rate.period + _SPARE)
     _call_next(line, rate, sent, world)
     return room
 
@@ -34,7 +36,7 @@ def correct(line: str, rate: Rate, counted_from: float, world: World) -> None:
     sent = (world.read(line) or {}).get("sent", []) if counted_from > world.now else []
     if counted_from in sent:
         sent[sent.index(counted_from)] = world.now
-        world.write(line, {"sent": sent})
+        world.write(line, {"sent": sent}, rate.period + _SPARE)
         _call_next(line, rate, sent, world)
 
 

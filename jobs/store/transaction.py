@@ -22,8 +22,6 @@ from jobs.store.connection import Connection, Verdict
 
 log = structlog.get_logger()
 _LOGGED = ("run.created", "run.completed", "run.stopped", "run.needs_review", "effect.unknown", "effect.failed")
-# Longer than the longest rate_limit or digest window that makes sense; these records belong to no run.
-_PASSING_RECORDS, _PASSING_LIFE = ("rate:", "mail:"), 32 * 86400
 
 
 class Snapshot:
@@ -132,7 +130,6 @@ class Transaction:
 
     def write(self, name: str, record: Json | None, life: float | None = None) -> None:
         self._records[name] = text = "" if record is None else jsontext.dump(record)
-        life = _PASSING_LIFE if name.startswith(_PASSING_RECORDS) else life
         expiry = ["EX", str(math.ceil(life))] if life else []
         self._written[name] = ["SET", keys.record(name), text, *expiry] if text else ["DEL", keys.record(name)]
 

@@ -273,3 +273,10 @@ def test_an_argument_may_be_named_effect(new_scene):
     first, second = (effect.id for effect in scene.run(run).effects)
     assert scene.requests[0].body == b'{"light":"rainbow","key":"%s"}' % first.encode()
     assert scene.sent()[1] == f"{second}?effect=fade"
+
+
+def test_a_rate_limit_remembers_its_sends_for_longer_than_its_period(new_scene):
+    scene = new_scene(post={"rate_limit": "5/90d"})
+    scene.effects(("post", {}))
+    scene.go(OK)
+    assert scene.store.connection.one("TTL", keys.record("rate:post")) > 90 * 86400

@@ -13,6 +13,7 @@ from jobs.tools import Rate
 SINGLES = 3
 # Longer than a mail may take, so that only a dead worker's turn to send the digest is taken over.
 _TURN = 25
+_REMEMBERED = 32 * 86400  # longer than any digest window that makes sense
 
 
 Way = Literal["single", "digest", "later"]
@@ -36,15 +37,15 @@ def _gather(run: Run, message: Message, world: World) -> Way:
         recent = [at for at in record.get("singles", []) if at > world.now - window]
         gathering = record.get("digest_at", 0) > world.now - window
         if (len(recent) < SINGLES and not gathering) or _few_are_waiting(run, message, world):
-            world.write(name, record | {"singles": [*recent, world.now][-SINGLES:]})
+            world.write(name, record | {"singles": [*recent, world.now][-SINGLES:]}, _REMEMBERED)
             return "single"
         if record.get("digest_at", 0) <= world.now:
-            world.write(name, record := record | {"digest_at": world.now + window})
+            world.write(name, record := record | {"digest_at": world.now + window}, _REMEMBERED)
         message.in_digest, message.not_before = True, record["digest_at"]
     elif record.get("turn_ends", 0) > world.now:
         message.not_before = world.now + 2
     else:
-        world.write(name, record | {"turn_ends": world.now + _TURN})
+        world.write(name, record | {"turn_ends": world.now + _TURN}, _REMEMBERED)
         return "digest"
     return "later"
 
@@ -52,7 +53,7 @@ def _gather(run: Run, message: Message, world: World) -> Way:
 def digest_sent(run: Run, message: Message, covers: float | None, world: World) -> None:
     """`covers` is when the digest's list was drawn up; None if it could not be delivered."""
     record = world.read(name := _record(run, message)) or {}
-    world.write(name, record | {"turn_ends": 0, "covers": covers or record.get("covers", 0)})
+    world.write(name, record | {"turn_ends": 0, "covers": covers or record.get("covers", 0)}, _REMEMBERED)
 
 
 def _has_turn(message: Message, pace: Spaced, world: World) -> bool:
