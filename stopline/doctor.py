@@ -203,7 +203,7 @@ def links(setup: Setup, local_url: str) -> Iterator[Finding]:
     proxy = Outside().guard(setup, False).proxy if setup.public_url else None
     reply = client.as_operator(Outbound("GET", f"{base_url}/healthz", timeout=10), proxy)
     if reply.body == {"status": "ok"}:
-        yield Finding("ok", f"Stopline answers at {base_url}.")
+        yield Finding("ok", f"From this machine, Stopline answers at {base_url}.")
     else:
         remedy = "Check STOPLINE_PUBLIC_URL, the proxy and the web process" if setup.public_url else "Start it"
         yield Finding("fault", f"No Stopline answers at {base_url}: {reply.describe()}. {remedy}.")

@@ -183,6 +183,7 @@ def approvals() -> None:
 
 @approvals.command("list")
 @workspace
+@click.option("--cursor")
 @with_server
 def list_approvals(server: Server, **fields: Any) -> None:
     """List what is waiting, each with its link."""
@@ -193,7 +194,9 @@ def list_approvals(server: Server, **fields: Any) -> None:
                 f"\n  {line}" for line in [approval["summary"], *approval["text"].splitlines(), approval["url"]]
             )
             _say(f"{approval['id']}  {approval['title']}{details}\n")
-        if not page["data"]:
+        if page["next_cursor"]:
+            _say(f"For more: --cursor {page['next_cursor']}")
+        elif not page["data"]:
             _say("Nothing is waiting for approval.")
 
     server.ask("GET", "/approvals", show, **fields)

@@ -162,3 +162,12 @@ def test_under_nohup_a_hangup_is_ignored_and_a_secret_that_only_the_folder_holds
     post_once(fleet, receiver)
     assert "worker.drained" not in fleet.log
     assert "serve.secret_is_local" in fleet.log
+
+
+def test_a_long_list_of_approvals_says_how_to_see_the_rest(new_fleet, receiver):
+    (fleet := new_fleet()).serve()
+    oldest, *_ = [fleet.effect(url=receiver.inlet().url, title=f"Number {n}.") for n in range(51)]
+    first = fleet.run("stopline approvals list").stdout
+    rest = fleet.run(f"stopline approvals list {re.search('For more: (.*)', first)[1]}").stdout
+    assert [text.count("Number ") for text in (first, rest)] == [50, 1]
+    assert oldest["effects"][0]["approval"]["id"] in rest
