@@ -1,8 +1,9 @@
 """The mails that approvers get, each as text and as HTML."""
 
 from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
 from approval import previews
@@ -12,21 +13,13 @@ from approval.question import Question
 from approval.visible_text import unix_lines
 from connectors.common.text import counted, shorten, spoken_time
 
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
 # Gmail clips a mail at about 100 kB, and would hide the button.
 _LONGEST_VALUE = 4000
 _ROOM_FOR_VALUES = 12_000
 _MOST_FIELDS = 40
-
-_templates = Environment(
-    loader=PackageLoader("approval"),
-    autoescape=select_autoescape(["html"]),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_templates.filters["shorten"] = shorten
-# Outlook and other mail programs ignore `white-space`. Joining escapes each line.
-_templates.filters["lines"] = lambda text: Markup("<br>").join(unix_lines(text).split("\n"))
 
 
 @dataclass(frozen=True)
@@ -87,9 +80,26 @@ def test(brand: Brand, url: str) -> Letter:
 
 def _letter(name: str, subject: str, brand: Brand, **values: object) -> Letter:
     text, html = (
-        _templates.get_template(f"{name}.{kind}").render(subject=subject, brand=brand, **values)
+        _templates().get_template(f"{name}.{kind}").render(subject=subject, brand=brand, **values)
         for kind in ("txt", "html")
     )
     if brand != STOPLINE:  # one person may approve for several
         subject, text = f"{brand.title}: {subject}", f"{brand.title}\n\n{text}"
     return Letter(shorten(subject, 150), text, html)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
+
+    templates = Environment(
+        loader=PackageLoader("approval"),
+        autoescape=select_autoescape(["html"]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["shorten"] = shorten
+    # Outlook and other mail programs ignore `white-space`. Joining escapes each line.
+    templates.filters["lines"] = lambda text: Markup("<br>").join(unix_lines(text).split("\n"))
+    return templates

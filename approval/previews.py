@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
+from typing import TYPE_CHECKING
 
-import nh3
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from approval.fields import Field
 from approval.visible_text import visible
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
 
 # A web process renders these while other requests wait.
 LONGEST = 200_000
 _MOST_TAGS = 6000
 _MOST_ORIGINS = 20
 _REPEATED = ("a", "b", "big", "code", "em", "font", "i", "nobr", "s", "small", "strike", "strong", "tt", "u")
-_TAGS = nh3.ALLOWED_TAGS - {"details", "summary", "map", "area", "bdo", "rp"}
+_UNWANTED = {"details", "summary", "map", "area", "bdo", "rp"}
 _UNSEEN = {"script", "style", "title"}
 _EMBEDDED = re.compile(r"data:image/(png|jpeg|gif|webp);base64,[\w+/=\s]+", re.A)
 _ADDRESS = re.compile(r"(https?://([a-z0-9.-]+)(?::\d{1,5})?)(?:[/?#][^\\\x00-\x1f]*)?", re.I | re.A)
@@ -64,9 +66,11 @@ def of(shown: Field, pictures: Pictures, longest: int = LONGEST) -> Markup | Non
     source = _markdown().render(shown.exact) if shown.preview == "markdown" else text
     if source.count("<") > _MOST_TAGS:
         return None
+    import nh3
+
     cleaned = nh3.clean(
         _balanced(source),
-        tags=_TAGS,
+        tags=nh3.ALLOWED_TAGS - _UNWANTED,
         attribute_filter=keep,
         url_schemes={"http", "https", "mailto", "data"},
         link_rel="noopener noreferrer nofollow",
@@ -88,10 +92,12 @@ def words_of(shown: Field) -> str:
 def _balanced(source: str) -> str:
     """An HTML parser repeats each unclosed <b> or <a> in every later paragraph, so a few kilobytes can become
     gigabytes. Under other names, they are closed like any other tag."""
+    import nh3
+
     renamed = re.sub(rf"(</?)({'|'.join(_REPEATED)})(?=[\s/>])", r"\1x-\2", source, flags=re.I | re.A)
     closed = nh3.clean(
         renamed,
-        tags=_TAGS | {f"x-{name}" for name in _REPEATED},
+        tags=nh3.ALLOWED_TAGS - _UNWANTED | {f"x-{name}" for name in _REPEATED},
         attributes=nh3.ALLOWED_ATTRIBUTES | {"x-a": {"href"}},
         clean_content_tags=_UNSEEN,
         url_schemes={"http", "https", "mailto", "data"},
@@ -104,8 +110,10 @@ def _is_link(address: str) -> bool:
 
 
 @cache
-def _markdown() -> MarkdownIt:
+def _markdown() -> "MarkdownIt":
     """HTML in Markdown is shown as text, so that it cannot hide anything. So are references, each use of which would
     repeat an address of any length."""
+    from markdown_it import MarkdownIt
+
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
     return parser.enable(["table", "strikethrough"]).disable("reference")

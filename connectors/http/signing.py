@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated
 
-import jwt
 from pydantic import AfterValidator
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
@@ -40,6 +39,8 @@ class Signer:
         return {"webhook-id": message_id, "webhook-timestamp": str(int(now)), "webhook-signature": " ".join(signatures)}
 
     def token(self, now: float, claims: Mapping[str, str]) -> str:
+        import jwt
+
         return jwt.encode({"iss": "stopline", "exp": int(now) + JWT_LIFE, "iat": int(now), **claims}, self.jwt_secret)
 
 

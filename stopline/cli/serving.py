@@ -13,7 +13,6 @@ from stopline.config import Settings
 from stopline.config_files import ConfigError
 from stopline.datadir import DataDir
 from stopline.supervisor import Supervisor
-from stopline.worker import work
 
 
 @click.command()
@@ -55,6 +54,8 @@ def web(host: str, port: int) -> None:
 @options.config_file
 def worker() -> None:
     """Run a worker and the sweeper. Needs REDIS_URL and STOPLINE_SECRET."""
+    from stopline.worker import work
+
     work()
 
 

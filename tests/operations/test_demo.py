@@ -3,7 +3,6 @@
 import re
 import signal
 import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -142,8 +141,3 @@ def test_the_tour_tells_the_truth_after_a_rejection_and_the_retry_that_it_sugges
         demo.process.terminate()
         assert demo.process.wait(60) == 0
     assert list(demo.scratch.iterdir()) == []
-
-
-def test_no_other_command_loads_the_tour():
-    check = "import sys, stopline.cli; print(sorted({'stopline.demo.tour', 'stopline.demo.screen'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "[]\n"

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -162,3 +164,11 @@ def test_sends_stuck_on_one_host_hold_up_nothing_else(fleet, receiver, cleanup):
     held.release()
     assert {fleet.settled(run)["status"] for run in stuck} == {"completed"}
     assert sorted(body["n"] for body in slow.bodies) == list(range(150))
+
+
+@pytest.mark.parametrize("modules", ["stopline.cli, stopline.worker", "stopline.wsgi"])
+def test_what_nobody_has_set_up_is_not_loaded(modules):
+    optional = "alembic genai_prices jsonschema jwt markdown_it nh3 psycopg regex rich slack_sdk sqlalchemy"
+    optional += " stopline.demo.screen stopline.demo.tour"
+    check = f"import sys, {modules}; print(sorted(set({optional!r}.split()) & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", check], capture_output=True, text=True).stdout == "[]\n"

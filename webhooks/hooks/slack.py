@@ -3,7 +3,6 @@
 from urllib.parse import parse_qs
 
 from flask import Response, request
-from slack_sdk.signature import SignatureVerifier
 
 from connectors.common import jsontext
 from connectors.common.problem import Problem
@@ -21,6 +20,8 @@ _REPLAY_WINDOW = 600
 @hooks.post("/slack")
 def slack_event() -> Response:
     """A workspace with a Slack app of its own is named in the query, and its secret decides only its own requests."""
+    from slack_sdk.signature import SignatureVerifier
+
     body, space = reading.raw_body(MAX_EVENT_BYTES), service().setup.space(request.args.get("workspace"))
     settings = space.channels.settings.slack
     try:
