@@ -12,6 +12,7 @@ from click.core import ParameterSource
 # What `serve` and the demo tell the web process. These are not settings.
 KEY_HINT, KEY_FILE = "_STOPLINE_KEY_HINT", "_STOPLINE_KEY_FILE"
 HISTORY_FILE = "_STOPLINE_HISTORY_FILE"  # and the worker
+SUPERVISED = "_STOPLINE_SUPERVISED"  # only the worker
 _FROM_MAKE = ".venv/bin/stopline"
 
 

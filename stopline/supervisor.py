@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +15,12 @@ from connectors.http.exchange import Outbound
 from connectors.http.guard import OPERATOR
 from jobs.store.faults import StoreFull, StoreUnavailable
 from jobs.store.store import Store
-from stopline import address, config, program, wiring
+from stopline import address, config, history_copy, program, wiring
 from stopline.children import Child
 from stopline.config import Settings
 from stopline.config_files import ConfigError
 from stopline.datadir import DataDir
+from stopline.file_watch import FileWatch
 
 log = structlog.get_logger()
 _TICK = 0.1
@@ -33,6 +35,7 @@ class Supervisor:
         self._store: Child | None = None
         self._processes: list[Child] = []
         self._signals = 0
+        self._over = threading.Event()
 
     def run(self, on_ready: Callable[[Settings], None]) -> None:
         given = config.load()
@@ -53,13 +56,17 @@ class Supervisor:
             store = wiring.store_of(settings, patience=0)
             wait_for_store(store, self._store, self._data)
             self._processes.append(Child("web", address.web_command(self._host, self._port), environ, [lock]))
-            self._processes.append(Child("worker", [sys.executable, "-P", "-m", "stopline", "worker"], environ, [lock]))
+            worker = [sys.executable, "-P", "-m", "stopline", "worker"]
+            self._processes.append(Child("worker", worker, environ | {program.SUPERVISED: "1"}, [lock]))
             url = address.local_url(self._host, self._port)
             self._data.address.write_text(url)
             while not self._signals and not self._is_ready(url):
                 time.sleep(_TICK)
             if not self._signals:
                 on_ready(settings)
+            os.environ.update(environ)  # from which the settings are read again after an edit
+            FileWatch(store, "supervisor").start()
+            history_copy.start(store, self._over)
             self._watch(store)
         finally:
             self._shut_down()
@@ -69,7 +76,8 @@ class Supervisor:
         for child in filter(None, [self._store, *self._processes]):
             if not child.alive:
                 raise ConfigError(f"The {child.name} process could not start. Its last words are above.")
-        return client.send(Outbound("GET", f"{url}/readyz", timeout=2), OPERATOR).ok
+        reply = client.send(Outbound("GET", f"{url}/readyz", timeout=2), OPERATOR)
+        return reply.ok or '"store_full"' in reply.text  # which the console shows, and retention mends
 
     def _note_signal(self, *_: object) -> None:
         self._signals += 1
@@ -100,6 +108,7 @@ class Supervisor:
             time.sleep(_TICK / 2)
         for child in self._processes:
             child.kill()
+        self._over.set()
         if self._store:
             self._store.stop(patience=30)
 

@@ -1,6 +1,7 @@
 """The worker process: job threads, their upkeep and, if it is set up, Slack's Socket Mode."""
 
 import gc
+import os
 import signal
 import threading
 import time
@@ -8,15 +9,11 @@ from functools import partial
 
 import structlog
 
-from jobs.history.history import History
 from jobs.store.faults import NewerFormat, StoreUnavailable
 from jobs.store.store import Store
-from jobs.worker import copying
 from jobs.worker.rq_worker import ThreadedWorker
-from jobs.worker.runner import Runner
 from jobs.worker.upkeep import Upkeep
-from stopline import tasks, wiring
-from stopline.config import Settings
+from stopline import history_copy, program, tasks, wiring
 from stopline.file_watch import FileWatch
 from stopline.slack_sockets import SlackSockets
 
@@ -35,7 +32,10 @@ def work() -> None:
     store.connection.when_superseded = partial(_give_way, stop, superseded := list[NewerFormat]())
     for risk in store.read.ways_to_forget():
         log.warning("store.may_forget", warning=f"THE STORE CAN LOSE ACCEPTED RUNS: {risk}.")
-    _copy_history(runner)
+    if (history := history_copy.history_of(store)).exists:
+        store.copied_to = history.name
+    if not os.environ.get(program.SUPERVISED):
+        history_copy.start(store, stop)
     Upkeep(runner).start()
     FileWatch(store, "worker").start()
     runner.vitals.repeat("slack", SlackSockets(store).follow, 0.5, stop)
@@ -45,15 +45,6 @@ def work() -> None:
     log.info("worker.drained")
     if superseded:
         raise superseded[0]
-
-
-def _copy_history(runner: Runner) -> None:
-    settings = runner.store.settings.current.file
-    assert isinstance(settings, Settings)
-    if (history := History(wiring.history_url(settings))).exists:
-        runner.store.copied_to = history.name
-        step = copying.Copying(runner.store, history, runner.draining).step
-        runner.vitals.repeat("history", step, copying.EVERY, runner.draining)
 
 
 def _give_way(stop: threading.Event, errors: list[NewerFormat], error: NewerFormat) -> None:

@@ -13,6 +13,7 @@ import pytest
 import requests
 
 from jobs.config import Setup
+from jobs.model import FORMAT
 from jobs.rules import controls
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store import pool
@@ -190,3 +191,10 @@ def test_the_audit_keeps_the_events_of_a_run_for_as_long_as_the_run(new_fleet, s
 
     until(lambda: store.client.xlen("stopline:audit") == 1, exported)
     assert exported() == [event["id"] for event in fleet.events(waiting)]
+
+
+def test_serve_comes_up_on_a_store_that_is_full(new_fleet, store):
+    store.client.set("stopline:format", FORMAT)
+    store.client.config_set("maxmemory", 1)
+    (fleet := new_fleet(REDIS_URL=store.url)).serve()
+    assert fleet.get("/readyz").json()["code"] == "store_full"
