@@ -14,7 +14,7 @@ from functools import lru_cache
 from connectors.common import jsontext
 from jobs.store.faults import StoreUnavailable
 from jobs.store.store import Store
-from jobs.worker.actions import Errand
+from jobs.worker.errands import Errand
 from jobs.worker.leases import Lease
 
 # How long a run with one request after another keeps its slot while others wait. Each change costs a load of the run.

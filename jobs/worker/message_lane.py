@@ -27,7 +27,7 @@ from jobs.rules.world import World
 from jobs.store.faults import StoreUnavailable
 from jobs.store.store import Store
 from jobs.vault import SetupChanged
-from jobs.worker.actions import Act, Errand, Finish
+from jobs.worker.errands import Act, Errand, Finish
 from jobs.worker.leases import Lease
 from jobs.worker.outside import Outside
 
@@ -144,8 +144,9 @@ class MessageLane:
     def _news(self, run: Run, message: Message, now: float, setup: Setup) -> Request | Notice:
         if message.kind == "notice" and message.status == "paused":
             return notices.of_changed_tool(run, setup)
-        if message.kind == "notice" and (message.effect_id is None or message.to in setup.of(run).approvers):
-            return notices.of_trouble(run, run.effect(message.effect_id or ""), setup)
+        about = run.effect(message.effect_id or "")
+        if message.kind == "notice" and (not (about and about.approval) or message.to in setup.of(run).approvers):
+            return notices.of_trouble(run, about, setup)
         effect = run.known_effect(message.effect_id)
         question = approval_view.question(run, effect, now, setup)
         if message.to not in question.approval.approvers:

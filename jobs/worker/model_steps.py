@@ -11,7 +11,7 @@ from jobs.rules import budgets
 from jobs.rules.agent import steps
 from jobs.rules.world import World
 from jobs.worker import rq_worker
-from jobs.worker.actions import Act, Errand, Finish
+from jobs.worker.errands import Act, Errand, Finish
 from jobs.worker.leases import Lease
 from jobs.worker.outside import Outside
 

@@ -21,7 +21,7 @@ from jobs.store.store import Store
 from jobs.store.transaction import Snapshot, Transaction
 from jobs.vault import SetupChanged
 from jobs.worker import rq_worker
-from jobs.worker.actions import Act, Finish
+from jobs.worker.errands import Act, Finish
 from jobs.worker.host_limits import HostLimits, line_of
 from jobs.worker.leases import Keeper, Lease
 from jobs.worker.message_lane import MessageLane
@@ -106,10 +106,7 @@ class Runner:
         if (run := world.find(lease.run_id)) is None:
             world.forget_lane(lease.run_id, lease.lane)
             return _Turn(lease.lane)
-        if int(world.snapshots[run.id].version) < lease.version:  # a failover has lost the intent of this outcome
-            log.warning("run.went_back", run=run.id)
-        elif finish:
-            finish(run, world)
+        _record(lease, finish, run, world)
         if not world.may_lease(run, lease.lane, lease.owner):
             return _Turn(lease.lane)
         if lease.lane == "work":
@@ -156,7 +153,7 @@ class Runner:
 
     def _record_alone(self, lease: Lease, finish: Finish, world: Transaction) -> None:
         if run := world.find(lease.run_id):
-            finish(run, world)
+            _record(lease, finish, run, world)
             if world.may_lease(run, lease.lane, lease.owner):
                 world.lease(run, lease.lane, "")
             world.put_off(run, "work", _AFTER_FAULT)  # to be settled
@@ -174,3 +171,10 @@ class Runner:
                 recovery.count_fault(run, error)
             if run.stop:
                 settle(run, world)
+
+
+def _record(lease: Lease, finish: Finish | None, run: Run, world: Transaction) -> None:
+    if int(world.snapshots[run.id].version) < lease.version:  # a failover has lost the intent of this outcome
+        log.warning("run.went_back", run=run.id)
+    elif finish:
+        finish(run, world)

@@ -15,7 +15,7 @@ from jobs.rules.world import World
 from jobs.store import pins
 from jobs.store.store import Store
 from jobs.tools import Tool
-from jobs.worker.actions import Act, Errand, Finish
+from jobs.worker.errands import Act, Errand, Finish
 from jobs.worker.leases import Lease
 from jobs.worker.model_steps import ModelSteps
 from jobs.worker.outside import Outside
