@@ -122,7 +122,7 @@ class Engine(BaseModel):
 
     provider: str | None = None
     model: str
-    options: Json = {}
+    options: Json = Field(default_factory=dict)
 
 
 class Agent(BaseModel):
@@ -130,13 +130,13 @@ class Agent(BaseModel):
     instructions: str | None = None
     model: str
     provider: str | None = None  # None is the `provider` setting, which has no name
-    tools: list[Target] = []
-    hosted_tools: list[Json] = []
+    tools: list[Target] = Field(default_factory=list)
+    hosted_tools: list[Json] = Field(default_factory=list)
     output_schema: Json | None = None
     post_to: Target | None = None
     post_field: str = "text"
     safety_identifier: str | None = None
-    options: Json = {}
+    options: Json = Field(default_factory=dict)
     on_limit: Literal["review", "stop"] = "review"
     on_reject: Literal["stop", "continue"] = "stop"
 
@@ -149,17 +149,17 @@ class Spec(BaseModel):
     workspace: str | None = None
     idempotency_key: str
     key_record: str | None = None  # the shared record of that key, once the key itself is erased
-    fingerprint: dict[str, str] = {}
+    fingerprint: dict[str, str] = Field(default_factory=dict)
     title: str | None = None
     subject: str | None = None  # whom it is about, for search and erasure
     over_mcp: bool = False  # someone else's agent called a tool
     context: Any = None
-    approvers: list[str] = []
+    approvers: list[str] = Field(default_factory=list)
     expires_in: float | None = None
     report_within: float | None = None
-    inline: list[str] = []
+    inline: list[str] = Field(default_factory=list)
     agent: Agent | None = None
-    display: dict[str, str] = {}
+    display: dict[str, str] = Field(default_factory=dict)
     batch: bool = False  # its effects are rows, none of which holds up the others
     together: bool = False  # nothing is sent until all of its effects have the yes that they need
     send_at: float | None = None
@@ -223,7 +223,7 @@ class ErasedKey(BaseModel):
 
 class Effect(Target, Watched):
     id: str
-    arguments: Json = {}
+    arguments: Json = Field(default_factory=dict)
     proposed: Json | None = None  # the arguments before an approver changed them
     text: str | None = None  # the JSON that the caller's arguments were read from, if Stopline would write it otherwise
     format_1: bool = False  # it was planned, and may have been approved or tried, with its values spelled the old way
@@ -231,7 +231,7 @@ class Effect(Target, Watched):
     state: EffectState = "planned"
     read_only: bool = False
     must_ask: bool = False
-    display: dict[str, str] = {}
+    display: dict[str, str] = Field(default_factory=dict)
     edited_before: Json | None = None  # the arguments as an approver had changed them in an earlier try
     revises: str | None = None  # the effect that was sent back for changes, of which this is the new draft
     turn: int | None = None
@@ -241,7 +241,7 @@ class Effect(Target, Watched):
     asked: Asked | None = None
     dropped: str | None = None  # by whom. It is `not_sent` once the rest is approved
     repeats: str | None = None  # the first row of its batch with the same arguments
-    shares: list[Share] = []
+    shares: list[Share] = Field(default_factory=list)
     destination: str | None = None
     business_key: str | None = None  # the name of the shared record that this effect holds
     erased_key: ErasedKey | None = None
@@ -249,7 +249,7 @@ class Effect(Target, Watched):
     due_at: float | None = None  # when a workflow's claim is overdue or, once it has claimed, its report
     not_before: float = 0
     throttled: bool = False  # it stands in the line of its tool's rate_limit
-    attempts: list[Attempt] = []
+    attempts: list[Attempt] = Field(default_factory=list)
     retry_until: float | None = None
     receiver_dedupes: bool = False  # as the tool said at the last attempt
     probes_left: int = 0
@@ -290,11 +290,15 @@ class Turn(BaseModel):
     """One completed response, and whatever the model must be told about it besides its effects."""
 
     text: str = ""
-    calls: list[Call] = []
-    output: list[Json] = []  # in its provider's own format, with the reasoning. It is only ever replayed
+    calls: list[Call] = Field(default_factory=list)
+    output: list[Json] = Field(
+        default_factory=list
+    )  # in its provider's own format, with the reasoning. It is only ever replayed
     source: str = ""  # the API, provider and model that can read that
-    refusals: dict[str, str] = {}  # by call's id: why the call was not made
-    results: dict[str, Json] = {}  # in a turn that a retry has taken over: what the model was told of each call
+    refusals: dict[str, str] = Field(default_factory=dict)  # by call's id: why the call was not made
+    results: dict[str, Json] = Field(
+        default_factory=dict
+    )  # in a turn that a retry has taken over: what the model was told of each call
     feedback: str | None = None
 
 
@@ -399,14 +403,16 @@ class Run(BaseModel):
     proceeds: str | None = None  # the waiter that gets `proceed`
     send_at: float | None = None  # an approver may have changed it
     gathered: bool = False  # all that needs a yes has been put to people together
-    leads: list[str] = []  # the effects that hold such a question, until its answer has been passed on
+    leads: list[str] = Field(
+        default_factory=list
+    )  # the effects that hold such a question, until its answer has been passed on
     limits: Limits = Field(default_factory=Limits)
     usage: Usage = Field(default_factory=Usage)
     running_since: float | None = None
     moved_to: Engine | None = None  # by a resume
     step: Step | None = None
     tries: int = 0
-    abandoned: list[Abandoned] = []
+    abandoned: list[Abandoned] = Field(default_factory=list)
     provider: ProviderNote = Field(default_factory=ProviderNote)
     watched_from: int = 0  # turns before this one count toward no loop and no inconsistency
     invalid_calls: int = 0  # turns in a row that made no valid call
@@ -422,18 +428,24 @@ class Run(BaseModel):
     undo_news: str | None = None  # how that ended, in words
     dismissed: bool = False  # a failed undo that a person has taken off the inbox
     reviews: int = 0  # how often people have acted on it
-    forms: list[str] = []  # the marks of the last forms that changed it
-    cannot_undo: list[str] = []  # on an undo run: the tools whose effects it has to leave standing
-    quotes: list[str] = []  # the runs whose reply or arguments it has taken from a business key
+    forms: list[str] = Field(default_factory=list)  # the marks of the last forms that changed it
+    cannot_undo: list[str] = Field(
+        default_factory=list
+    )  # on an undo run: the tools whose effects it has to leave standing
+    quotes: list[str] = Field(
+        default_factory=list
+    )  # the runs whose reply or arguments it has taken from a business key
     erased_at: float | None = None  # what is kept from then on is in rules/runs/blanking.py
     # Each item of these lists is stored by itself, so a commit writes only those that changed.
-    effects: list[Effect] = []
-    earlier: list[Effect] = []  # the applied writes of the runs that this one retries
-    inherited: list[Turn] = []  # their turns, if it was retried on a provider or model that someone named
-    turns: list[Turn] = []
-    responses: list[str] = []
-    waiters: list[Waiter] = []
-    messages: list[Message] = []
+    effects: list[Effect] = Field(default_factory=list)
+    earlier: list[Effect] = Field(default_factory=list)  # the applied writes of the runs that this one retries
+    inherited: list[Turn] = Field(
+        default_factory=list
+    )  # their turns, if it was retried on a provider or model that someone named
+    turns: list[Turn] = Field(default_factory=list)
+    responses: list[str] = Field(default_factory=list)
+    waiters: list[Waiter] = Field(default_factory=list)
+    messages: list[Message] = Field(default_factory=list)
     events: list[Json] = Field(default_factory=list, exclude=True)  # not yet committed
 
     @property
@@ -462,9 +474,13 @@ class Run(BaseModel):
         return self.standing(*states)
 
     def standing(self, *standings: Standing) -> list[Effect]:
+        if len(self.effects) <= _FEW_EFFECTS:
+            return [effect for effect in self.effects if not set(standings).isdisjoint(effect.standings())]
         return [self.effects[position] for position in sorted(set[int]().union(*self._positions(standings)))]
 
     def has(self, *standings: Standing) -> bool:
+        if len(self.effects) <= _FEW_EFFECTS:
+            return any(each in standings for effect in self.effects for each in effect.standings())
         return any(self._positions(standings))
 
     def first(self, standing: Standing) -> Effect | None:
@@ -568,6 +584,6 @@ class Subscription(BaseModel):
 class Controls(BaseModel):
     """What applies to every run. Each commit checks that it read the current version."""
 
-    pauses: list[Pause] = []
-    lifted: list[Lifted] = []  # the last few, for a page that still shows one
-    subscriptions: list[Subscription] = []
+    pauses: list[Pause] = Field(default_factory=list)
+    lifted: list[Lifted] = Field(default_factory=list)  # the last few, for a page that still shows one
+    subscriptions: list[Subscription] = Field(default_factory=list)

@@ -48,11 +48,10 @@ def read(text: str) -> float:
     number = float(text)
     if not math.isfinite(number):
         raise ValueError(f"{text[:40]} is not a number that JSON can carry")
-    exponent = text.lower().partition("e")[2].lstrip("+-")
-    # Exact arithmetic on 1e-99999999 would never end.
-    if len(exponent) > 3 or (not exponent and repr(number) == text and not number.is_integer()):
-        return number
-    return Spelled(text)
+    if "e" in text or "E" in text:
+        # Exact arithmetic on 1e-99999999 would never end.
+        return number if len(text.lower().partition("e")[2].lstrip("+-")) > 3 else Spelled(text)
+    return number if repr(number) == text and not number.is_integer() else Spelled(text)
 
 
 def exact(number: float) -> Decimal:

@@ -7,6 +7,7 @@ A-1037, a mail address or Chinese, each is a term and so is each pair of neighbo
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
@@ -75,6 +76,7 @@ def of_filters(**filters: str | None) -> set[int]:
     return {_of_filter(name, value) for name, value in filters.items() if value}
 
 
+@lru_cache(maxsize=64)  # most runs share their key, tool and status
 def _of_filter(name: str, value: str) -> int:
     return _number(f"{name}:{indexes.spelled(value).casefold() if name in ('tool', 'subject') else value.strip()}")
 

@@ -4,6 +4,7 @@ The indexes are stored, so a change to which labels a run has needs a new FORMAT
 """
 
 import unicodedata
+from functools import lru_cache
 
 from connectors.common import jsontext
 from jobs.model import Message, Run
@@ -36,6 +37,7 @@ def key(name: str) -> str:
     return f"key:{name}"
 
 
+@lru_cache(maxsize=64)  # each commit of a run asks
 def request(idempotency_key: str) -> str:
     return "request:" + jsontext.digest(idempotency_key)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import compress, count
 from operator import ne
-from typing import Any, NamedTuple
+from typing import Any
 
 from connectors.common import jsontext
 from jobs.model import FORMAT, Run
@@ -17,13 +17,6 @@ _APPEND_ONLY = ("inherited", "turns", "responses")  # only the last of each can 
 _NOT_HEAD = {"spec", *_LISTS}
 
 
-class _Mark(NamedTuple):
-    """A field's text, without the memory that it takes."""
-
-    checksum: int
-    length: int
-
-
 class Encoder:
     """Keeps track of how a run differs from what is stored, at a cost that does not grow with what stays the same.
 
@@ -33,7 +26,8 @@ class Encoder:
 
     def __init__(self, run: Run, stored: Mapping[str, str]) -> None:
         self._run = run
-        self._marks = {name: _Mark(hash(text), len(text)) for name, text in stored.items()}
+        # A hash and a length stand for each field's text, without the memory that it takes.
+        self._marks = {name: (hash(text), len(text)) for name, text in stored.items()}
         self.size = sum(len(text) for name, text in stored.items() if name == "spec" or "." in name)
         self._unsaved: dict[str, str] = {}
         current = stored.get("format") == str(FORMAT)
@@ -51,12 +45,15 @@ class Encoder:
         """Whether the run has changed since this was last asked."""
         run, changed = self._run, False
         for name, changes in self._changes.items():
-            effects, in_play = getattr(run, name), self._in_play if name == "effects" else set()
+            if not (effects := getattr(run, name)):
+                continue
+            in_play = self._in_play if name == "effects" else set()
             for position in changes.take(effects) | in_play:
                 changed |= self._note(f"{name}.{position}", jsontext.stored(effects[position]))
                 (in_play.add if effects[position].in_play else in_play.discard)(position)
         for name, seen in self._seen.items():
-            parts = getattr(run, name)
+            if not (parts := getattr(run, name)):
+                continue
             first = max(len(seen) - 1, 0) if name in _APPEND_ONLY else 0
             seen += [None] * (len(parts) - len(seen))
             now = parts[first:] if name == "responses" else map(vars, parts[first:])
@@ -85,10 +82,10 @@ class Encoder:
         return {name for name in self._marks if name.partition(".")[0] in _LISTS}
 
     def _note(self, name: str, text: str) -> bool:
-        before, mark = self._marks.get(name, _Mark(0, 0)), _Mark(hash(text), len(text))
+        before, mark = self._marks.get(name, (0, 0)), (hash(text), len(text))
         if mark != before:
             self._marks[name], self._unsaved[name] = mark, text
-            self.size += mark.length - before.length if name == "spec" or "." in name else 0
+            self.size += len(text) - before[1] if name == "spec" or "." in name else 0
         return mark != before
 
 

@@ -1,6 +1,7 @@
 """Talking to the store: the one way to send it commands, its clock, and what to do while it is away or full."""
 
 import hashlib
+import itertools
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -37,6 +38,7 @@ class Connection:
         self.when_superseded: Callable[[NewerFormat], None] = lambda _: None
         self._pool = Pool(self.client, size)
         self._committers: list[str] = []  # idle names
+        self._tokens = itertools.count()
         self._told: tuple[float, float, float] | None = None  # the server's time, with our two clocks' at that moment
         self._quiet_until = 0.0
 
@@ -64,7 +66,7 @@ class Connection:
             committer = self._committers.pop()
         except IndexError:
             committer = secrets.token_hex(8)
-        receipt = {"committer": committer, "token": secrets.token_hex(8), "remember": int(self.patience) + 60}
+        receipt = {"committer": committer, "token": str(next(self._tokens)), "remember": int(self.patience) + 60}
         answer = self.script("commit", change | receipt | {"format": FORMAT, "clock": self.now()})
         self._committers.append(committer)
         self.check_format(answer)

@@ -4,7 +4,7 @@ A worker that keeps its run in memory commits faster than anyone else can read t
 would lose until the run was over. Whoever must win holds the run first, and workers' commits wait until that is done.
 """
 
-import secrets
+import random
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,7 +19,7 @@ _LIFE = 10
 
 class Holds:
     def __init__(self, connection: Connection) -> None:
-        self.holder = secrets.token_hex(6)
+        self.holder = f"{random.getrandbits(64):x}"
         self._connection = connection
         self._held: set[str] = set()
 

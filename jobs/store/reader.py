@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
+from connectors.common.text import iso
 from jobs.model import Controls, Run
 from jobs.rules import indexes
 from jobs.rules.scope import Scope, sees
@@ -185,6 +185,11 @@ def shown_event(line: bytes, run_id: str | None, position: int) -> Json:
     return {"id": f"{run_id}-{position + 1}", "at": _shown_time(event.pop("at")), "run_id": run_id, **event}
 
 
-@lru_cache(maxsize=16)  # the events of one commit share their time
 def _shown_time(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    second, micro = divmod(round(at * 1e6), 1_000_000)
+    return f"{_shown_second(second)}.{micro // 1000:03}Z"
+
+
+@lru_cache(maxsize=64)
+def _shown_second(second: int) -> str:
+    return iso(second).removesuffix("Z")
