@@ -75,7 +75,7 @@ def connect(page, fleet, key=None):
     page.goto(f"{fleet.url}/console/connect")
     page.get_by_label("API key").fill(key or fleet.key)
     page.keyboard.press("Enter")
-    curl = page.locator("pre", has_text="curl").inner_text()
+    curl = page.locator("pre:visible", has_text="curl").inner_text()
     assert (key or fleet.key) not in page.content()
     return curl
 
