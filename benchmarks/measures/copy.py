@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
-from statistics import median
+from statistics import harmonic_mean, mean
 
 from benchmarks import workload
 from benchmarks.options import Options
@@ -29,26 +29,28 @@ class Burst:
 async def measure(options: Options) -> list[Row]:
     names, runs, warm = ["off", *options.databases], options.sized(1000), options.sized(100)
     taken: dict[str, list[Burst]] = defaultdict(list)
+    rounds = options.rounds * len(names)  # a tenth is less than one burst differs from the next
     async with Sink() as sink, AsyncExitStack() as stack:
         services = {name: await stack.enter_async_context(stopline(history=name)) for name in names}
         for service in services.values():
             await _burst(service, sink, warm)
-        for number in range(options.rounds):
+        for number in range(rounds):
             first = number % len(names)
             for name in names[first:] + names[:first]:
                 taken[name].append(burst := await _burst(services[name], sink, runs))
                 print(f"round {number + 1}, {name}: {burst.runs_per_second:.0f} runs/s", file=sys.stderr)
         for name in options.databases:
-            _check(services[name], warm + runs * options.rounds)
+            _check(services[name], warm + runs * rounds)
     rows = []
     for name in options.databases:
         pairs = list(zip(taken[name], taken["off"], strict=True))
         ratios = [on.runs_per_second / off.runs_per_second for on, off in pairs]
-        cpu, lag = median(on.cpu_ms - off.cpu_ms for on, off in pairs), max(burst.lag for burst in taken[name])
-        figure = f"{median(ratios):.2f}× (rounds: {', '.join(f'{ratio:.2f}' for ratio in ratios)})"
+        cpu, lag = mean(on.cpu_ms - off.cpu_ms for on, off in pairs), max(burst.lag for burst in taken[name])
+        with_it, without = (harmonic_mean([burst.runs_per_second for burst in taken[each]]) for each in (name, "off"))
+        figure = f"{with_it / without:.2f}× (rounds: {min(ratios):.2f} to {max(ratios):.2f})"
         title = f"Runs per second with the history in {DATABASES[name]}, against none"
         rows += [
-            Row(title, f"{figure}; {cpu:+.1f} ms of CPU a run", "over 0.9×", median(ratios) > 0.9),
+            Row(title, f"{figure}; {cpu:+.1f} ms of CPU a run", "over 0.9×", with_it / without > 0.9),
             Row("Its longest lag meanwhile", f"{lag:.1f} s", "within 2 s", lag <= 2),
         ]
     return rows
