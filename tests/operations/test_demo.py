@@ -116,7 +116,7 @@ def test_the_tour_tells_the_truth_after_a_rejection_and_the_retry_that_it_sugges
         expect(page.get_by_role("heading", level=1)).to_have_text("Inbox")
         page.get_by_role("link", name="Connect").click()
         curl = subprocess.run(
-            ["sh", "-c", page.locator("pre", has_text="curl").inner_text()], capture_output=True, text=True
+            ["sh", "-c", page.locator("pre:visible", has_text="curl").inner_text()], capture_output=True, text=True
         )
         assert '"idempotency_key":"hello-' in curl.stdout
         page.get_by_role("button", name="Log out").click()

@@ -88,7 +88,7 @@ def test_retention_frees_every_key_and_spares_unfinished_runs(new_fleet, store, 
     def lasting():
         return {key.decode() for key in store.client.scan_iter() if store.client.ttl(key) == -1}
 
-    fixed = {f"stopline:{name}" for name in ("format", "counters", "audit", "processes")}
+    fixed = {f"stopline:{name}" for name in ("format", "counters", "audit", "processes", "rewrites")}
     fixed |= {"rq:workers", "rq:workers:stopline"}
     until(lambda: lasting() <= fixed and not store.client.xlen("stopline:audit"), lasting)
     assert not [key for key in store.client.scan_iter() if b"run_" in key]
