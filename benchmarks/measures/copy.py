@@ -14,7 +14,6 @@ from benchmarks.report import Row
 from benchmarks.service import DATABASES, Stopline, stopline
 from benchmarks.sink import Sink
 from benchmarks.waiting import Invalid
-from jobs.history.history import Kept
 from jobs.rules import indexes
 from jobs.store import keys
 
@@ -71,20 +70,13 @@ async def _burst(service: Stopline, sink: Sink, runs: int) -> Burst:
 
 
 def _wait_for_newest(service: Stopline) -> float:
-    """Seconds until the run that was completed last is in the history."""
-    began, newest = (
-        time.monotonic(),
-        service.store.zrevrangebylex(keys.index(indexes.status("completed")), "+", "-", 0, 1),
-    )
-    while newest and not service.history.ask(lambda view: _is_completed(view.runs([newest[0].decode()]))):
+    """Seconds until the newest run in the store is in the history."""
+    began, newest = time.monotonic(), service.store.zrevrangebylex(keys.index(indexes.ALL), "+", "-", 0, 1)
+    while newest and not service.history.ask(lambda view: view.events(newest[0].decode())):
         if time.monotonic() - began > 60:
             raise Invalid("A run did not reach the history within a minute.")
         time.sleep(0.2)
     return time.monotonic() - began
-
-
-def _is_completed(copies: list[Kept]) -> bool:
-    return any(run.status == "completed" for run in copies)
 
 
 def _check(service: Stopline, runs: int) -> None:

@@ -28,7 +28,7 @@ _MOVING, _LARGE, _LONGEST_REST = ("queued", "running"), 100_000, 30
 
 
 class Copier:
-    def __init__(self, store: Store, history: History, rest: float = 0.5) -> None:
+    def __init__(self, store: Store, history: History, rest: float = 0.6) -> None:
         self._store = store
         self._history = history
         self._rest = rest

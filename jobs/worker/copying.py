@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from jobs.history.copier import Copier
     from jobs.history.keeping import Keeper
 
-EVERY = 0.5
+EVERY = 0.35
 _TIDY_EVERY = 2  # when nothing happens, it asks the database only this often
 _BREATH = 0.05  # between two batches of a backlog, in which runs have the process to themselves
 
