@@ -23,8 +23,8 @@ def main(arguments=None):
     parser = argparse.ArgumentParser("make chaos ARGS=", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
     add("--seed", type=int, default=1, help="fixes the cases and the order of the faults")
-    add("--runs", type=int, default=10_000, help="cases under random faults; each starts a run or two")
-    add("--faults", type=int, default=300, help="random faults")
+    add("--runs", type=int, default=50_000, help="cases under random faults; each starts a run or two")
+    add("--faults", type=int, default=1500, help="random faults")
     add("--boundaries", choices=boundaries.CHOICES, default="all", help="where to kill, one by one, beforehand")
     add("--outage", type=float, default=30, help="seconds for which the store stays away")
     add("--graceful", action="store_true", help="only the faults after which no run may end unknown")
