@@ -27,7 +27,7 @@ async def measure(options: Options) -> list[Row]:
     return [
         Row("Store memory for each finished run of one small request", f"{each_run / 1000:.1f} KB"),
         Row("Connections to the store", f"{busy} under 60 callers at once; {idle} at rest", "at most 20", busy <= 20),
-        Row("Store commands of an idle worker", f"{sent:.0f} a second; {run:.0f} with those inside its scripts"),
+        Row("Store commands of an idle `serve`", f"{sent:.0f} a second; {run:.0f} with those inside its scripts"),
     ]
 
 
