@@ -18,9 +18,8 @@ AMOUNT = "$fromAI('amount', 'How much', 'number')"
 @pytest.fixture(scope="module")
 def config(receiver):
     large = {"when": [{"field": "amount", "op": ">", "value": 100}]}
-    return {
-        "tools": {"credit": {"performed_by": "workflow", "approval": large}, "pay": {"url": f"{receiver.url}/shop"}}
-    }
+    step = {"performed_by": "workflow", "approval": large}
+    return {"tools": {"credit": step, "send_invoice": step, "pay": {"url": f"{receiver.url}/shop"}}}
 
 
 @pytest.fixture
@@ -125,6 +124,14 @@ def test_an_edit_that_the_operator_allows_stops_the_call_and_the_model_and_the_r
     assert (run["status"], "approver changed the fields" in run["summary"]) == ("stopped", True)
     assert "call the tool again with exactly these" in workflow.told()
     assert shop.bodies == [{"amount": 50}]
+
+
+@pytest.mark.parametrize(("tool", "options"), [("Send_invoice", {}), ("bill", {"action": "SEND - invoice"})])
+def test_a_configured_step_sets_the_policy_however_its_name_is_spelled(reviewed, shop, tool, options):
+    workflow = reviewed(use(tool, 31), tools=[tool], options=options)
+    workflow.send({"id": "spelled"})
+    finished(workflow)
+    assert shop.bodies == [{"amount": 31}], workflow.told()
 
 
 def test_calls_made_together_are_each_decided_and_with_several_tools_a_person_is_always_asked(reviewed, stopline, shop):

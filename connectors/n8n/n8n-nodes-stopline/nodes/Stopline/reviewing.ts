@@ -7,7 +7,7 @@
 import type { IDataObject, IExecuteFunctions, IWebhookFunctions } from 'n8n-workflow';
 import { NodeConnectionTypes, NodeOperationError, nodeNameToToolName } from 'n8n-workflow';
 
-import { readTools, request, sendReport, type Run } from './api';
+import { readTools, request, sendReport, type Run, type Tool } from './api';
 import { editedFields } from './edits';
 import { pass } from './gating';
 import { parameters } from './parameters';
@@ -50,7 +50,7 @@ async function startFields(context: IExecuteFunctions, round: string): Promise<I
 	const sure = nameIsSure && !(fields.query && typeof fields.query === 'object');
 
 	// A tool in stopline.yaml says for itself what may be edited.
-	const configured = (await readTools(context)).some(({ name, performed_by }) => name === action && performed_by === 'workflow');
+	const configured = isConfigured(String(action), await readTools(context));
 	const policy = typeof approval === 'string' ? { ask: approval } : (approval as IDataObject);
 	const own = { ...policy, ...(!sure && { ask: 'always', when: [] }), editable: [] };
 
@@ -66,6 +66,13 @@ async function startFields(context: IExecuteFunctions, round: string): Promise<I
 		title: [...String(value('message')).trim().split('\n')[0]].slice(0, LONGEST_TITLE).join(''),
 		approval: configured ? (sure ? approval : 'always') : own,
 	};
+}
+
+/** As Stopline reads a step's name: a tool of exactly that name, or else a step that differs in case, spaces, - and _. */
+function isConfigured(action: string, tools: Tool[]): boolean {
+	const bare = (name: string) => name.replace(/[\s_-]/g, '').toUpperCase(); // upper, so that ß is ss here too
+	const exact = tools.find(({ name }) => name === action.trim());
+	return (exact ? [exact] : tools).some(({ name, performed_by }) => performed_by === 'workflow' && bare(name) === bare(action));
 }
 
 export async function verdict(context: IExecuteFunctions | IWebhookFunctions, outputs: Outputs): Promise<Outputs> {

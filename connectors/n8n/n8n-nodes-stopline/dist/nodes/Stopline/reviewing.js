@@ -43,7 +43,7 @@ async function startFields(context, round) {
     const nameIsSure = chosen || (below.length === 1 && (0, n8n_workflow_1.nodeNameToToolName)(below[0].name) === tool);
     const sure = nameIsSure && !(fields.query && typeof fields.query === 'object');
     // A tool in stopline.yaml says for itself what may be edited.
-    const configured = (await (0, api_1.readTools)(context)).some(({ name, performed_by }) => name === action && performed_by === 'workflow');
+    const configured = isConfigured(String(action), await (0, api_1.readTools)(context));
     const policy = typeof approval === 'string' ? { ask: approval } : approval;
     const own = { ...policy, ...(!sure && { ask: 'always', when: [] }), editable: [] };
     // A key that was mapped and found no value is sent as it is, and refused.
@@ -58,6 +58,12 @@ async function startFields(context, round) {
         title: [...String(value('message')).trim().split('\n')[0]].slice(0, LONGEST_TITLE).join(''),
         approval: configured ? (sure ? approval : 'always') : own,
     };
+}
+/** As Stopline reads a step's name: a tool of exactly that name, or else a step that differs in case, spaces, - and _. */
+function isConfigured(action, tools) {
+    const bare = (name) => name.replace(/[\s_-]/g, '').toUpperCase(); // upper, so that ß is ss here too
+    const exact = tools.find(({ name }) => name === action.trim());
+    return (exact ? [exact] : tools).some(({ name, performed_by }) => performed_by === 'workflow' && bare(name) === bare(action));
 }
 async function verdict(context, outputs) {
     const { input: asked, ...rest } = outputs.flat()[0].json;
