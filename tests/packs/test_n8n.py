@@ -107,9 +107,11 @@ def test_a_workflow_sends_only_routes_and_fields_that_the_api_has(workflow):
 def test_a_workflow_reads_only_fields_that_a_run_has(workflow):
     for wait in workflow.having("wait"):
         assert {"proceed"} <= read_by(workflow.readers(wait), r"\$json\.body") <= fields_of("CallbackObject")
+    called_back = [reader for wait in workflow.having("wait") for reader in workflow.readers(wait)]
     for node in workflow.having("httpRequest"):
         by_name = re.escape(f"$('{node['name']}')") + r"\.(?:first\(\)|item)\.json"
-        read = read_by(workflow.readers(node), r"\$json") | read_by(workflow.nodes.values(), by_name)
+        readers = [reader for reader in workflow.readers(node) if reader not in called_back]
+        read = read_by(readers, r"\$json") | read_by(workflow.nodes.values(), by_name)
         assert read <= fields_of("RunObject")
     for node in workflow.having("httpRequestTool"):
         assert {"summary"} <= set(node["parameters"]["fields"].split(",")) <= fields_of("RunObject")

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from connectors import packs
+from connectors.common.text import iso
 from stopline.demo.loopback import Answered
 from stopline.demo.provider import call, failed, say
 from tests.packs.texts import EXACT
@@ -301,8 +302,30 @@ def test_the_review_handler_resumes_a_run_only_after_a_yes(n8n, handler, stoplin
 
     executions = handler.finished(2)
     assert ends(executions) == ["Finished", "Leave it"]
+    assert "The run changed" not in outcome(executions, "Leave it")["why"]
     assert outcome(executions, "Finished")["output"] == "Second time lucky."
     assert len([mail for mail in mailbox.mails if "/a/" in mail.link]) == 1
+    assert f"Approved by {APPROVER}" in json.dumps(stopline.events(run))
+
+
+def test_the_review_handler_does_not_use_a_yes_about_one_stop_for_a_later_one(handler, stopline, provider):
+    script = provider.script(failed("never_seen_before"), failed("never_seen_before"), say("Third time lucky."))
+    run = stopline.agent(script)
+    first = stopline.reach(run, "needs_review")["settled_at"]
+    handler.waiting()
+    until(lambda: iso(time.time()) > first, "the next second, since `settled_at` is in whole ones")
+    stopline.act(run, "resume")
+    handler.waiting(2)
+    second = stopline.read(run)["settled_at"]
+
+    stopline.approve(run_of(stopline, f"review-{run['id']}-{first}"))
+    stale = until(lambda: handler.take("Run needs review"), "the first execution to end", PATIENCE)
+    assert ends([stale]) == ["Leave it"]
+    assert "The run changed" in outcome([stale], "Leave it")["why"]
+    assert (stopline.read(run)["status"], len(script.requests)) == ("needs_review", 2)
+
+    stopline.approve(run_of(stopline, f"review-{run['id']}-{second}"))
+    assert outcome(handler.finished(), "Finished")["output"] == "Third time lucky."
 
 
 def test_the_review_handler_never_offers_to_resume_a_safety_stop(handler, stopline, provider):
