@@ -21,7 +21,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _as_spelled(dumper: _Dumper, number: Spelled) -> yaml.ScalarNode:
-    tag = dumper.resolve(yaml.ScalarNode, number.text, (True, False))  # type: ignore[no-untyped-call]
+    tag = dumper.resolve(yaml.ScalarNode, number.text, (True, False))
     return dumper.represent_scalar(tag, number.text)
 
 
