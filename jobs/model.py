@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from approval.votes import Approval
 from connectors.common.jsontext import Json, digest
 from connectors.providers.conversation import Call
-from jobs.watching import Index, Watched
+from jobs.watching import Index, Plain, Watched
 
 FORMAT = 2
 ERASED = "[erased]"  # stands for a text that an erasure has taken
@@ -67,6 +67,7 @@ Standing = Literal[
     "repeating",  # planned, and it waits to see how an equal row fares
     "probing",  # unknown, and its tool's `verify` may yet tell
 ]
+_DIVIDED = ("planned", "unknown")  # the states that have more than one standing
 _FEW_EFFECTS = 8  # these are looked through faster than they are indexed
 Kind = Literal[
     "agent",  # a model chooses the effects
@@ -92,7 +93,7 @@ Lane = Literal[
 LANES: tuple[Lane, ...] = get_args(Lane)
 
 
-class Limits(BaseModel):
+class Limits(Plain):
     max_seconds: float | None = None
     max_step_seconds: float | None = None
     max_steps: int | None = None
@@ -102,7 +103,7 @@ class Limits(BaseModel):
     max_cost: float | None = None
 
 
-class Usage(BaseModel):
+class Usage(Plain):
     steps: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -110,14 +111,14 @@ class Usage(BaseModel):
     cost: float | None = None
 
 
-class Target(BaseModel):
+class Target(Plain):
     """A tool by name. An inline one also has its place among the run's sealed definitions."""
 
     tool: str
     inline: int | None = None
 
 
-class Engine(BaseModel):
+class Engine(Plain):
     """What an agent's steps run on."""
 
     provider: str | None = None
@@ -125,7 +126,7 @@ class Engine(BaseModel):
     options: Json = Field(default_factory=dict)
 
 
-class Agent(BaseModel):
+class Agent(Plain):
     input: str | list[Json]
     instructions: str | None = None
     model: str
@@ -141,7 +142,7 @@ class Agent(BaseModel):
     on_reject: Literal["stop", "continue"] = "stop"
 
 
-class Spec(BaseModel):
+class Spec(Plain):
     """What was asked for. Only an erasure changes it."""
 
     kind: Kind
@@ -183,20 +184,20 @@ class Attempt(BaseModel):
     cleared: bool = False  # a person found that it did not happen
 
 
-class Response(BaseModel):
+class Response(Plain):
     status: int | None = None
     body: Any = None
     truncated: bool = False
     handed_over: bool = False
 
 
-class Undoing(BaseModel):
+class Undoing(Plain):
     effect_id: str
     response: Any = None
     true_reply: str | None = None  # sealed
 
 
-class Asked(BaseModel):
+class Asked(Plain):
     """The question in which an effect was put together with others."""
 
     lead: str  # the effect that holds its approval
@@ -204,7 +205,7 @@ class Asked(BaseModel):
     fingerprint: str  # of the request as it was then
 
 
-class Share(BaseModel):
+class Share(Plain):
     """An effect's part in one of its policy's totals."""
 
     record: str
@@ -214,7 +215,7 @@ class Share(BaseModel):
     counts: bool = True
 
 
-class ErasedKey(BaseModel):
+class ErasedKey(Plain):
     """What tells a repeat of an erased effect from another use of its business key."""
 
     arguments: str  # their digest
@@ -283,10 +284,10 @@ class Effect(Target, Watched):
         return (self.state, "probing") if self.state == "unknown" and self.probes_left else (self.state,)
 
     def amend_attempt(self, number: int, **changes: object) -> None:
-        self.attempts = [a.model_copy(update=changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
+        self.attempts = [Attempt(**vars(a) | changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
 
 
-class Turn(BaseModel):
+class Turn(Plain):
     """One completed response, and whatever the model must be told about it besides its effects."""
 
     text: str = ""
@@ -302,7 +303,7 @@ class Turn(BaseModel):
     feedback: str | None = None
 
 
-class Step(BaseModel):
+class Step(Plain):
     """The model turn in hand."""
 
     token: int  # tells a late answer to an abandoned try from an answer to this one
@@ -315,28 +316,28 @@ class Step(BaseModel):
     poll_faults: int = 0
 
 
-class Abandoned(BaseModel):
+class Abandoned(Plain):
     response_id: str
     engine: Engine | None = None  # if the run has moved to another since
     tries: int = 0
     not_before: float = 0
 
 
-class Lack(BaseModel):
+class Lack(Plain):
     """The settings of whoever last had the run lacked something that it needs."""
 
     since: float
     again_at: float
 
 
-class ProviderNote(BaseModel):
+class ProviderNote(Plain):
     response_id: str | None = None
     code: str | None = None
     message: str | None = None
     category: str | None = None  # of a safety stop
 
 
-class Stop(BaseModel):
+class Stop(Plain):
     reason: StopReason
     detail: str
     evidence: Json | None = None
@@ -345,7 +346,7 @@ class Stop(BaseModel):
     resumable: bool = True
 
 
-class Waiter(BaseModel):
+class Waiter(Plain):
     id: str
     url: str  # sealed
     shown_url: str
@@ -358,7 +359,7 @@ class Waiter(BaseModel):
     workspace: str | None = None  # that key's, whose secret signs
 
 
-class Message(BaseModel):
+class Message(Plain):
     """Something that someone must be told, at least once."""
 
     kind: Literal["callback", "ask", "remind", "notice"]
@@ -385,7 +386,7 @@ class Message(BaseModel):
     face: str | None = None  # the state of the approval that a Slack message shows
 
 
-class Run(BaseModel):
+class Run(Plain):
     __slots__ = ("_index",)
 
     id: str
@@ -469,19 +470,26 @@ class Run(BaseModel):
         )
 
     def having(self, *states: EffectState) -> list[Effect]:
-        if len(self.effects) <= _FEW_EFFECTS:
-            return [effect for effect in self.effects if effect.state in states]
-        return self.standing(*states)
+        if len(effects := self.effects) > _FEW_EFFECTS:
+            return self.standing(*states)
+        found = []
+        for effect in effects:  # asked some seventy times a run, and a comprehension would double the cost
+            if effect.state in states:
+                found.append(effect)
+        return found
 
     def standing(self, *standings: Standing) -> list[Effect]:
         if len(self.effects) <= _FEW_EFFECTS:
-            return [effect for effect in self.effects if not set(standings).isdisjoint(effect.standings())]
+            return [e for e in self.effects if e.state in standings or e.standings()[-1] in standings]
         return [self.effects[position] for position in sorted(set[int]().union(*self._positions(standings)))]
 
     def has(self, *standings: Standing) -> bool:
-        if len(self.effects) <= _FEW_EFFECTS:
-            return any(each in standings for effect in self.effects for each in effect.standings())
-        return any(self._positions(standings))
+        if len(self.effects) > _FEW_EFFECTS:
+            return any(self._positions(standings))
+        for effect in self.effects:
+            if (state := effect.state) in standings or (state in _DIVIDED and effect.standings()[-1] in standings):
+                return True
+        return False
 
     def first(self, standing: Standing) -> Effect | None:
         return self.effects[min(found)] if (found := self._positions([standing])[0]) else None
@@ -522,7 +530,7 @@ class Run(BaseModel):
         return self.effects[bisect_left(self.effects, first, key=lambda effect: effect.turn or 0) :]
 
     def writes(self, *states: EffectState) -> list[Effect]:
-        return [effect for effect in self.having(*states) if not effect.read_only]
+        return (found := self.having(*states)) and [effect for effect in found if not effect.read_only]
 
     def sent_back(self) -> list[Effect]:
         """Those to which an approver asked for changes."""
@@ -553,7 +561,7 @@ def run_id_of(part_id: str) -> str:
     return "run_" + part_id[4:].partition("_")[0]
 
 
-class Pause(BaseModel):
+class Pause(Plain):
     tool: str | None = None
     key: str | None = None
     workspace: str | None = None
@@ -568,20 +576,20 @@ class Pause(BaseModel):
         return digest(self.tool, self.key, self.by, self.at, *filter(None, [self.workspace]))[:16]
 
 
-class Lifted(BaseModel):
+class Lifted(Plain):
     pause: Pause
     by: str
     at: float
     form: str | None = None
 
 
-class Subscription(BaseModel):
+class Subscription(Plain):
     waiter: Waiter
     key_name: str
     workspace: str | None = None  # the only one whose runs it is told of
 
 
-class Controls(BaseModel):
+class Controls(Plain):
     """What applies to every run. Each commit checks that it read the current version."""
 
     pauses: list[Pause] = Field(default_factory=list)

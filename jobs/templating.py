@@ -19,6 +19,8 @@ _PLACEHOLDER = re.compile(r"\{\{\s*([\w.-]+)\s*\}\}")
 
 def paths_in(template: Any) -> list[str]:
     """Those of its placeholders, each once."""
+    if isinstance(template, str):
+        return list(dict.fromkeys(_PLACEHOLDER.findall(template)))
     texts = (leaf for _, leaf in leaves(template) if isinstance(leaf, str))
     return list(dict.fromkeys(path for text in texts for path in _PLACEHOLDER.findall(text)))
 

@@ -102,7 +102,7 @@ McpName = Annotated[str, Field(max_length=200), AfterValidator(str.strip)]
 class Destination(Input):
     url: UrlTemplate = ""  # an undo or a probe over MCP may leave it to its tool
     mcp_tool: McpName | None = Field(None, description="Call the tool of this name on the MCP server at `url`.")
-    headers: Headers = {}
+    headers: Headers = Field(default_factory=dict)
     body: Body = None
 
     @model_validator(mode="after")
@@ -122,7 +122,8 @@ class Destination(Input):
     def given(self) -> list[str]:
         """The fields that were set to something other than their default."""
         known = type(self).model_fields
-        return [name for name in sorted(self.model_fields_set) if getattr(self, name) != known[name].default]
+        usual = {name: known[name].get_default(call_default_factory=True) for name in self.model_fields_set}
+        return [name for name in sorted(usual) if getattr(self, name) != usual[name]]
 
 
 class Endpoint(Destination):
@@ -132,7 +133,7 @@ class Endpoint(Destination):
 
 
 class Verify(Destination):
-    applied_when: Listed[Condition] = []
+    applied_when: Listed[Condition] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _only_reads(self) -> Self:
@@ -146,7 +147,7 @@ class Tool(Endpoint):
     report_within: Duration = Field(10 * MINUTE, description="How long a workflow has from its claim to its report.")
     description: str = ""
     parameters: Schema | None = None
-    display: Display = Field({}, description=DISPLAY)
+    display: Display = Field(default_factory=dict, description=DISPLAY)
     returns: Schema | None = None
     read_only: bool = False
     timeout: Duration = 30
@@ -155,9 +156,13 @@ class Tool(Endpoint):
     receiver_dedupes: bool = False
     verify: Verify | None = None
     undo: Endpoint | None = None
-    ok_statuses: Listed[Annotated[int, Field(ge=200, le=599)]] = []
-    applied_when: Listed[Condition] = Field([], description="Success means that all of these hold for the reply.")
-    failed_when: Listed[Condition] = Field([], description="If all of these hold for the reply, nothing was done.")
+    ok_statuses: Listed[Annotated[int, Field(ge=200, le=599)]] = Field(default_factory=list)
+    applied_when: Listed[Condition] = Field(
+        default_factory=list, description="Success means that all of these hold for the reply."
+    )
+    failed_when: Listed[Condition] = Field(
+        default_factory=list, description="If all of these hold for the reply, nothing was done."
+    )
     retry_for: Duration = HOUR
     repeatable: bool = False
     stable: bool = False
@@ -175,7 +180,8 @@ class Tool(Endpoint):
 
     def misspelling(self) -> str | None:
         """A misspelt name would drop a field from the body, or switch a condition off, unnoticed."""
-        known = (self.parameters or {}).get("properties")
+        if not (known := (self.parameters or {}).get("properties")):
+            return None
         used = set(self.placeholders)
         used |= {
             path.split(".")[0]
@@ -186,7 +192,7 @@ class Tool(Endpoint):
             ]
         }
         used |= templating.names_in([kind for path, kind in self.display.items() if "." not in path])
-        if known and (unknown := sorted(used - set(known))):
+        if unknown := sorted(used - set(known)):
             return f"it uses '{unknown[0]}', which is not among its parameters. {suggest(unknown[0], known)}"
         return None
 

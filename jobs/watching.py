@@ -7,13 +7,22 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel
 
 
-class Watched(BaseModel):
+class Plain(BaseModel):
+    """Assigned to and compared as any object is. pydantic's own ways cost more than the rules that use them."""
+
+    __setattr__ = object.__setattr__
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and self.__dict__ == other.__dict__
+
+
+class Watched(Plain):
     """It tells those who follow it of each assignment. A copy of it is followed by nobody."""
 
     __slots__ = ("_followers",)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
+        self.__dict__[name] = value
         for changed, position in _followers_of(self):
             changed.add(position)
 

@@ -13,8 +13,8 @@ _STORED_KEY_HINT = "It may be cut short, or have been replaced or removed. An ad
 
 
 def holder_of(secret: str) -> Caller | None:
-    name = service().setup.holders.get(hash_of(secret.strip()))
-    return Caller.of(name, service()) if name else None
+    name = (current := service()).setup.holders.get(hash_of(secret.strip()))
+    return Caller.of(name, current) if name else None
 
 
 def authenticate() -> Caller:
@@ -24,10 +24,10 @@ def authenticate() -> Caller:
 
 def recognise() -> Caller:
     """For a request that has been counted already."""
-    basic = request.authorization if request.authorization and request.authorization.type == "basic" else None
-    header = request.headers.get("Authorization", "")
+    header = (headers := request.headers).get("Authorization", "")
+    basic = request.authorization if header.lower().partition(" ")[0] == "basic" else None
     bearer = header[7:] if header.lower().startswith("bearer ") else header
-    offered = request.headers.get("X-API-Key") or ((basic.password or basic.username) if basic else bearer)
+    offered = headers.get("X-API-Key") or ((basic.password or basic.username) if basic else bearer)
     if not offered:
         raise Problem(401, "key_required", "Send your Stopline API key in this header: Authorization: Bearer YOUR_KEY")
     if (caller := holder_of(offered)) is None:
@@ -42,6 +42,6 @@ def _count_request(caller: Caller) -> None:
     minute, second = divmod(int(time.monotonic()), 60)
     began, count = windows.get(caller.name, (minute, 0))
     windows[caller.name] = minute, (count := count + 1 if began == minute else 1)
-    if count > (most := service().setup.max_requests_per_minute):
+    if count > (most := caller.service.setup.max_requests_per_minute):
         detail = f"The key '{caller.name}' has sent more than {most:,} requests in a minute (max_requests_per_minute)."
         raise Problem(429, "too_many_requests", f"{detail} Wait, then send this again.", retry_after=60 - second)

@@ -8,6 +8,7 @@ from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from connectors.common.problem import Problem
 
+_SEPARATOR = re.compile(r"__|[.\[]")
 _PART = re.compile(r"\[([^\[\]]*)\]|\.([^.\[]+)")
 
 
@@ -31,7 +32,7 @@ def nest(pairs: Iterable[tuple[str, Any]]) -> Json:
 
 def _path(name: str) -> list[str]:
     """The first separator sets the style, so `body.first__name` and `body[a.b]` keep their inner names."""
-    first = re.search(r"__|[.\[]", name)
+    first = _SEPARATOR.search(name)
     if first is None or first.start() == 0:
         return [name]
     if first[0] == "__":

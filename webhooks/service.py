@@ -3,7 +3,6 @@
 import random
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from flask import current_app, g
@@ -19,16 +18,16 @@ _TRIES = 100
 
 def service() -> Service:
     """Under the current settings and, once the caller is known, within its workspace."""
-    if "service" not in g:
-        g.service = current_app.extensions["stopline"].up_to_date()
-    found: Service = g.service
+    found: Service | None = getattr(g, "service", None)
+    if found is None:
+        g.service = found = current_app.extensions["stopline"].up_to_date()
     return found
 
 
 def last_known() -> Service:
     """For a page that needs no key, and must open while the store is away."""
     found: Service = current_app.extensions["stopline"]
-    return replace(found, settings=found.store.settings.current)
+    return found.under(found.store.settings.current)
 
 
 def serve(caller: Caller) -> Caller:

@@ -38,12 +38,13 @@ def parse(text: str) -> Any:
     if text.count(",") > MAX_VALUES and sum(part.count(",") for part in text.split('"')[::2]) > MAX_VALUES:
         raise ValueError(f"it holds more than {MAX_VALUES:,} values")
     try:
-        value = json.loads(text, object_pairs_hook=_object, parse_constant=numbers.read, parse_float=numbers.read)
+        value = _strict.decode(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}") from None
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-    check_depth(value)
+    if text.count("{") + text.count("[") >= MAX_DEPTH:
+        check_depth(value)
     if "\\ud" in text or "\\uD" in text:
         try:
             json.dumps(value, ensure_ascii=False).encode()
@@ -85,6 +86,7 @@ def _encodable(value: Any) -> Any:
 
 encode = msgspec.json.Encoder(enc_hook=_encodable).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_quoted = json.encoder.encode_basestring_ascii
 _decode = msgspec.json.Decoder(float_hook=numbers.read).decode
 
 
@@ -99,7 +101,7 @@ def indented(value: Any) -> str:
 
 def stored(model: BaseModel, exclude: set[str] | None = None) -> str:
     """Without its defaults."""
-    return dump(model.model_dump(exclude=exclude, exclude_defaults=True))
+    return encode(model.__pydantic_serializer__.to_python(model, exclude=exclude, exclude_defaults=True)).decode()
 
 
 def size(value: Any) -> int:
@@ -114,7 +116,8 @@ def load(text: str | bytes) -> Any:
 
 def digest(*values: Any) -> str:
     """It takes each number as the nearest float."""
-    return hashlib.sha256(_canonical(values).encode()).hexdigest()[:32]
+    text = f"[{','.join(map(_quoted, values))}]" if {*map(type, values)} == {str} else _canonical(values)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def exact_digest(*values: Any) -> str:
@@ -162,3 +165,6 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
             if result[name] != value:
                 raise ValueError(f"the field {name!r} is given twice, with different values")
     return result
+
+
+_strict = json.JSONDecoder(object_pairs_hook=_object, parse_constant=numbers.read, parse_float=numbers.read)

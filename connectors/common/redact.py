@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -48,6 +49,7 @@ def token_in(path: str) -> str:
     return found[2] if (found := _MCP_TOKEN.search(path)) else ""
 
 
+@lru_cache(maxsize=256)
 def shown_url(url: str) -> str:
     """Where a request goes, without the parts that would let a reader send one too."""
     parts = urlsplit(url)

@@ -30,8 +30,8 @@ def _field(reply: Reply, name: str) -> Any:
 
 
 def _not_ok(reply: Reply, error: str) -> bool:
-    said = _field(reply, "error")
-    return reply.ok and _field(reply, "ok") is False and isinstance(said, str) and bool(re.fullmatch(error, said, re.S))
+    said = _field(reply, "ok") is False and reply.ok and _field(reply, "error")
+    return isinstance(said, str) and bool(re.fullmatch(error, said, re.S))
 
 
 def _graphql_errors(reply: Reply) -> bool:
@@ -44,7 +44,7 @@ def _graphql_errors(reply: Reply) -> bool:
 
 
 def _should_retry(reply: Reply, word: str) -> bool:
-    return not reply.ok and reply.headers.get("stripe-should-retry", "").strip().lower() == word
+    return reply.headers.get("stripe-should-retry", "").strip().lower() == word and not reply.ok
 
 
 def _apps_script(reply: Reply) -> bool:

@@ -25,6 +25,7 @@ from connectors.http.exchange import Outbound, Reply
 from connectors.http.guard import Blocked, Guard, operator_guard
 from connectors.http.kept import Kept, Link
 from connectors.http.proxy import Proxy, ProxyFault, TunnelRefused, is_own_page
+from connectors.http.response import Response
 from connectors.http.wire import Origin, written
 
 # Is given a reply's headers and each piece of its body as it comes, and says whether it has heard enough.
@@ -32,16 +33,6 @@ Listener = Callable[[dict[str, str], bytes], bool]
 _CONNECT_TIMEOUT = 10
 _FAULTS = (OSError, http.client.HTTPException, HTTPError, ValueError)
 _kept = Kept()
-
-
-class _FinalResponse(http.client.HTTPResponse):
-    """Reads past 102 Processing, 103 Early Hints and their like. The standard library skips only 100."""
-
-    def begin(self) -> None:
-        super().begin()
-        while 102 <= self.status < 200:
-            self.headers = None  # type: ignore[assignment]  # or begin() takes its work for done
-            super().begin()
 
 
 def send(
@@ -172,7 +163,7 @@ def _exchange(
     link: Link, request: Outbound, content: bytes, watch: Watch, listen: Listener | None
 ) -> tuple[Reply, bool]:
     """With whether the connection could carry another request."""
-    with closing(_FinalResponse(link.socket, method=request.method)) as response:
+    with closing(Response(link.socket, method=request.method)) as response:
         try:
             link.socket.sendall(content)
             response.begin()
@@ -186,9 +177,8 @@ def _exchange(
     return Reply(sent=True, error=silence if late else "the connection broke before an answer came"), False
 
 
-def _read(response: _FinalResponse, cap: int, watch: Watch, listen: Listener | None) -> tuple[Reply, bool]:
-    content, truncated, ended = bytearray(), False, False
-    headers = {name.lower(): value for name, value in response.headers.items()}
+def _read(response: Response, cap: int, watch: Watch, listen: Listener | None) -> tuple[Reply, bool]:
+    content, truncated, ended, headers = bytearray(), False, False, response.fields
     read: Callable[[int], bytes] = response.read1
     if "content-encoding" in headers:
         read = HTTPResponse(response, headers, response.status, preload_content=False, auto_close=False).read1
@@ -202,7 +192,7 @@ def _read(response: _FinalResponse, cap: int, watch: Watch, listen: Listener | N
     truncated = truncated or watch.expired or len(content) > cap or (ended and bool(response.length))
     text = charsets.decode(bytes(content[:cap]), headers.get("content-type", ""), truncated=truncated)
     reply = Reply(sent=True, status=response.status, headers=headers, text=text, truncated=truncated)
-    return reply, ended and not (truncated or response.will_close or response.status == 101)
+    return reply, ended and not (truncated or response.will_close)
 
 
 def _unreachable(host: str, error: Exception, *, proxied: bool) -> str:

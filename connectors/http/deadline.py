@@ -17,14 +17,12 @@ class Watch:
         self.deadline = time.monotonic() + timeout
         self.expired = False
         self._give_up = give_up
-        self._socket: socket.socket | None = None
+        self._descriptor: int | None = None
 
     def attach(self, connected: socket.socket) -> None:
         with _watchdog.lock:
-            if self._socket:  # an earlier try, which the proxy refused
-                self._socket.close()
-            # A duplicate stays valid when TLS takes the original over.
-            self._socket = socket.fromfd(connected.fileno(), connected.family, socket.SOCK_STREAM)
+            self._detach()  # from an earlier try, which the proxy refused
+            self._descriptor = socket.dup(connected.fileno())  # which stays valid when TLS takes the original over
         _watchdog.add(self)
 
     def __enter__(self) -> "Watch":
@@ -33,14 +31,22 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         with _watchdog.lock:
             _watchdog.watches.discard(self)
-            if self._socket:
-                self._socket.close()
+            self._detach()
+
+    def _detach(self) -> None:
+        if (descriptor := self._descriptor) is not None:
+            self._descriptor = None
+            socket.close(descriptor)
 
     def cut_if_due(self) -> None:
-        if self._socket and (time.monotonic() >= self.deadline or self._give_up()):
+        if self._descriptor is not None and (time.monotonic() >= self.deadline or self._give_up()):
             self.expired = True
             with suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+                connection = socket.socket(fileno=self._descriptor)
+                try:
+                    connection.shutdown(socket.SHUT_RDWR)
+                finally:
+                    connection.detach()
 
 
 class _Watchdog:

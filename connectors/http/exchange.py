@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from pydantic import AfterValidator
 
@@ -16,26 +16,28 @@ from connectors.common import echoes, jsontext
 from connectors.common.text import DAY, shorten
 
 MAX_REPLY_BYTES = 1_000_000
+_DISPUTED = re.compile(r"[\x00-\x1f\x7f\\]")
 _COMPLAINTS = ("message", "detail", "error", "errors")
 
 
 def check_url(url: str) -> str:
     url = url.strip()
     try:
-        parts = urlsplit(url)
-        (parts.hostname or "").encode("idna")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        usable = _is_origin(*urlsplit(url)[:2])
     except ValueError:
         usable = False
     # URL parsers disagree about backslashes and control characters, so the host shown might not be the host called.
-    if (
-        not usable
-        or len(url) > 8000
-        or re.search(r"[\x00-\x1f\x7f\\]", url)
-        or re.search(r"[ %*]", parts.hostname or "")
-    ):
+    if not usable or len(url) > 8000 or _DISPUTED.search(url):
         raise ValueError("write a full web address, such as https://example.com/hook")
     return url
+
+
+@lru_cache(maxsize=256)
+def _is_origin(scheme: str, netloc: str) -> bool:
+    """Or raises ValueError."""
+    parts = SplitResult(scheme, netloc, "", "", "")
+    (host := parts.hostname or "").encode("idna")
+    return scheme in ("http", "https") and bool(host) and parts.port != 0 and not re.search(r"[ %*]", host)
 
 
 Url = Annotated[str, AfterValidator(check_url)]
@@ -50,6 +52,9 @@ class Outbound:
     timeout: float = 15
     max_reply: int = MAX_REPLY_BYTES
     repeatable: bool = False  # it may come twice, so it may go over a connection that has been used before
+
+    def with_headers(self, headers: dict[str, str]) -> "Outbound":
+        return Outbound(self.method, self.url, headers, self.body, self.timeout, self.max_reply, self.repeatable)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,8 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
+        if "retry-after" not in self.headers and "retry-after-ms" not in self.headers:
+            return None
         for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
             if re.fullmatch(r"\d+(\.\d+)?", value := self.headers.get(name, "").strip()):
                 return min(float(value) * scale, DAY)

@@ -35,9 +35,11 @@ def written(request: Outbound) -> tuple[Origin, bytes]:
     headers = [*_USUAL, *request.headers.items(), *own]
     if request.body is not None or request.method not in _BODILESS:
         headers.append(("Content-Length", str(len(request.body or b""))))
-    if not all(_NAME.fullmatch(name) and _VALUE.fullmatch(value) for name, value in headers):
-        raise ValueError("not a header")
-    lines = {"host": ""} | {name.lower(): f"{name}: {value}\r\n" for name, value in headers}
+    lines = {"host": ""}
+    for name, value in headers:
+        if not (_NAME.fullmatch(name) and _VALUE.fullmatch(value)):
+            raise ValueError("not a header")
+        lines[name.lower()] = f"{name}: {value}\r\n"
     target = _UNSENDABLE.sub(lambda found: quote(found[0], errors="surrogatepass"), _without_dots(path) + query)
     head = f"{request.method} {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n"
     return origin, head.encode("latin-1") + (request.body or b"")
@@ -61,6 +63,8 @@ def _origin_of(start: str) -> tuple[Origin, tuple[tuple[str, str], ...]]:
 
 def _without_dots(path: str) -> str:
     """/a/../b is /b, as it is to a browser and to curl. An escaped dot is not a step."""
+    if "/." not in path:
+        return path or "/"
     kept: list[str] = []
     for segment in path.split("/")[1:]:
         if segment == "..":

@@ -91,6 +91,8 @@ class History:
 
     def within(self, scope: Scope | None, key_name: str | None = None) -> Self:
         """The same history, in which only the runs of a scope exist and, if a key is named, only that key's."""
+        if (scope, key_name) == (self._scope, self._key_name):
+            return self
         view = copy.copy(self)
         view._scope, view._key_name = scope, key_name
         return view

@@ -114,15 +114,21 @@ def _labels(run: Run) -> set[str]:
     for effect in run.having("awaiting_approval"):
         if approval := effect.approval:
             found |= {ASKING, *(approver(name) for name in approval.approvers if name not in approval.agreed)}
+    if _is_undelivered(run):
+        found.add(UNDELIVERED)
+    return found
+
+
+def _is_undelivered(run: Run) -> bool:
+    if not any(map(is_troubled, run.messages)):
+        return False
     # A waiter that is gone needs nobody's attention once another has heard the same thing, `proceed` included.
     heard = {message.status for message in run.messages if message.state == "delivered"}
     heard -= set() if run.proceeds else {"completed"}
     if run.is_action and (run.effects[0].attempts or run.retried_as):  # a workflow has come for it
         heard |= {"awaiting_claim", "completed"}
     # One that may well have arrived is not listed, since nothing but sending it twice would take it off the list.
-    if any(
+    return any(
         m.kind == "callback" and is_troubled(m) and m.state != "delivered" and not (m.gone and m.status in heard)
         for m in run.messages
-    ):
-        found.add(UNDELIVERED)
-    return found
+    )

@@ -1,6 +1,6 @@
 """A run as the fields of a Redis hash: one for each part that can change by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress, count
 from operator import ne
 from typing import Any
@@ -38,6 +38,10 @@ class Encoder:
             changes.take(getattr(run, name))
         if not current:
             self._note("spec", jsontext.stored(run.spec))
+            # These and the size are read without the JSON, as by the scripts.
+            plain = {"format": str(FORMAT), "status": run.status, "key": run.spec.key_name}
+            for name, text in (plain | ({"workspace": run.spec.workspace} if run.spec.workspace else {})).items():
+                self._note(name, text)
         if stored and not current:
             self.refresh()  # a migration alone is no reason to write
 
@@ -62,13 +66,10 @@ class Encoder:
                 text = jsontext.dump(part) if isinstance(part, str) else jsontext.stored(part)
                 changed |= self._note(f"{name}.{position}", text)
                 seen[position] = _attributes(part)
-        head = jsontext.stored(run, _NOT_HEAD)
-        # These are read without the JSON, as by the scripts.
-        plain = {"format": str(FORMAT), "status": run.status, "key": run.spec.key_name, "size": str(self.size)}
-        plain |= {"workspace": run.spec.workspace} if run.spec.workspace else {}
-        for name, text in (plain | {"head": head}).items():
-            changed |= self._note(name, text)
-        return changed
+        if self._note("head", jsontext.stored(run, _NOT_HEAD)):
+            changed = True
+            self._note("status", run.status)
+        return self._note("size", str(self.size)) or changed
 
     def take_changes(self) -> dict[str, str]:
         self.refresh()
@@ -83,10 +84,11 @@ class Encoder:
 
     def _note(self, name: str, text: str) -> bool:
         before, mark = self._marks.get(name, (0, 0)), (hash(text), len(text))
-        if mark != before:
-            self._marks[name], self._unsaved[name] = mark, text
-            self.size += len(text) - before[1] if name == "spec" or "." in name else 0
-        return mark != before
+        if mark == before:
+            return False
+        self._marks[name], self._unsaved[name] = mark, text
+        self.size += len(text) - before[1] if name == "spec" or "." in name else 0
+        return True
 
 
 def encode(run: Run) -> dict[str, str]:
@@ -110,9 +112,10 @@ def assembled(parts: Mapping[str, str]) -> tuple[jsontext.Json, int]:
     return jsontext.load(",".join(pieces) + "}"), written_in
 
 
-def text_fields(reply: list[bytes]) -> dict[str, str]:
+def text_fields(reply: Sequence[bytes]) -> dict[str, str]:
     """From the reply to HGETALL."""
-    return {name.decode(): value.decode() for name, value in zip(reply[::2], reply[1::2], strict=True)}
+    texts = map(bytes.decode, reply)
+    return dict(zip(texts, texts, strict=True))
 
 
 def _attributes(part: Any) -> Any:

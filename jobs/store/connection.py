@@ -55,8 +55,9 @@ class Connection:
             cursor, found = self.one(*command, cursor or 0, "MATCH", match, "COUNT", 1000)
             yield from found
 
-    def script(self, name: str, argument: object, patience: float | None = None) -> Any:
-        stamp, result = self.one("EVALSHA", _SCRIPT_ID, 0, name, jsontext.encode(argument), patience=patience)
+    def script(self, name: str, argument: object, patience: float | None = None, after: Sequence[Command] = ()) -> Any:
+        commands = *after, ("EVALSHA", _SCRIPT_ID, 0, name, jsontext.encode(argument))
+        stamp, result = self.persist(lambda: self._exchange(commands), patience)[-1]
         self._told = int(stamp) / 1e6, time.monotonic(), time.time()
         return result
 
@@ -110,13 +111,16 @@ class Connection:
 
     def _exchange(self, commands: Sequence[Command], *, first_try: bool = True) -> list[Any]:
         """Straight on a connection: the client's own layers cost more than the server's work does."""
-        connected = False
+        connected, packed = False, b"".join(map(hiredis.pack_command, map(tuple, commands)))  # type: ignore[arg-type]
+
+        def exchange(link: Any) -> list[Any]:
+            nonlocal connected
+            connected = True
+            link.send_packed_command([packed], check_health=False)
+            return [link.read_response() for _ in commands]
+
         try:
-            with self._pool.borrowed() as link:
-                connected = True
-                packed = b"".join([hiredis.pack_command(tuple(command)) for command in commands])  # type: ignore[arg-type]
-                link.send_packed_command([packed], check_health=False)
-                return [link.read_response() for _ in commands]
+            return self._pool.lend(exchange)
         except (redis.ConnectionError, NoScriptError):
             if not (first_try and connected):
                 raise

@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import redis
@@ -14,6 +14,7 @@ from redis.sentinel import Sentinel
 
 from connectors.common.inputs import Input
 
+T = TypeVar("T")
 # The store works on one command at a time, so more connections would only overlap their waits for its disk.
 SIZE = 7
 _LONGEST_WAIT = 5
@@ -29,29 +30,33 @@ class RedisSettings(Input):
 class Pool:
     def __init__(self, client: Any, size: int = SIZE) -> None:
         self._source = client.connection_pool
-        self._room = threading.Semaphore(size)
+        self._room = SimpleQueue[None]()  # a semaphore, at a tenth of the cost
+        for _ in range(size):
+            self._room.put(None)
         self._lock = threading.Lock()
         self._idle: list[tuple[float, Any]] = []  # with when each was last used, oldest first
         self._closing = False
 
-    @contextmanager
-    def borrowed(self) -> Iterator[Any]:
-        if not self._room.acquire(timeout=_LONGEST_WAIT):
-            raise redis.TimeoutError("every connection is waiting for an answer")
+    def lend(self, use: Callable[[Any], T]) -> T:
+        try:
+            self._room.get(timeout=_LONGEST_WAIT)
+        except Empty:
+            raise redis.TimeoutError("every connection is waiting for an answer") from None
         try:
             with self._lock:
                 link = self._idle.pop()[1] if self._idle else None
             link = link or self._source.get_connection()
             try:
-                yield link
+                result = use(link)
             except BaseException:
                 # The idle ones go too. Only redis-py's own pool knows where to reconnect after a failover.
                 self._close(link)
                 self._close_idle(used_before=time.monotonic(), keep=0)
                 raise
             self._give_back(link)
+            return result
         finally:
-            self._room.release()
+            self._room.put(None)
 
     def _give_back(self, link: Any) -> None:
         with self._lock:

@@ -307,6 +307,14 @@ function steps.open()
   return 'leased'
 end
 
+-- The next job, if there is one, and its run's fields if they are few.
+function steps.take()
+  local job = redis.call('LPOP', QUEUE)
+  local key = run_key(string.match(job or '', '%-(run_%w+)%-') or '')
+  local small = tonumber(redis.call('HGET', key, 'size') or input.small) < input.small
+  return {job or '', small and redis.call('HGETALL', key) or {}}
+end
+
 function steps.let_go()
   for _, hold in ipairs(input.holds) do
     if redis.call('GET', hold) == input.holder then

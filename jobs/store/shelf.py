@@ -6,7 +6,7 @@ import time
 from jobs.store.transaction import Snapshot
 
 # A smaller run loads in well under a millisecond.
-_WORTH_KEEPING = 10_000
+WORTH_KEEPING = 10_000
 _ROOM = 20_000_000
 # Longer than the gap between two polls.
 _LIFE = 10
@@ -20,7 +20,7 @@ class Shelf:
 
     def put(self, snapshot: Snapshot) -> None:
         """Just after its commit. Whoever puts it here no longer touches it."""
-        if snapshot.encoder.size >= _WORTH_KEEPING and snapshot.run.status in ("running", "queued"):
+        if snapshot.encoder.size >= WORTH_KEEPING and snapshot.run.status in ("running", "queued"):
             with self._lock:
                 self._remove(snapshot.run.id)
                 self._kept[snapshot.run.id] = snapshot, time.monotonic()

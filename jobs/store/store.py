@@ -3,7 +3,7 @@
 import copy
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, Self, TypeVar, cast
@@ -16,18 +16,19 @@ from jobs.rules.runs import retention
 from jobs.rules.scope import Scope
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store import keys
-from jobs.store.connection import Connection
+from jobs.store.connection import Command, Connection
 from jobs.store.holds import Holds
 from jobs.store.live_settings import LiveSettings, Outdated
 from jobs.store.pool import RedisSettings
 from jobs.store.presence import Presence
 from jobs.store.reader import Reader
-from jobs.store.shelf import Shelf
+from jobs.store.shelf import WORTH_KEEPING, Shelf
 from jobs.store.trail import Trail
 from jobs.store.transaction import Snapshot, Transaction
 from jobs.vault import SetupChanged
 
 T = TypeVar("T")
+Unopened = Literal["gone", "taken", "leased"]
 _TRIES = 200
 _BATCH = 200
 # A run of this many bytes takes a few milliseconds to load.
@@ -120,8 +121,20 @@ class Store:
             holds.let_go()
         raise Problem(503, "store_busy", "Too many changes are being made at once. Send this again.", retry_after=1)
 
-    def open(self, run_id: str, lane: Lane, owner: str) -> Snapshot | Literal["gone", "taken", "leased"]:
-        """A run for a worker, unless another has `taken` the lane. A large one is `leased` first, and left to load."""
+    def take_job(self, after: list[Command]) -> tuple[str, list[bytes]]:
+        """Waits a second for one. Gives its id, or "", and the fields of its run if that is small."""
+        # Moving the queue's head to where it is waits for one, so waiting, taking and reading are one round trip.
+        wait = "BLMOVE", keys.QUEUE, keys.QUEUE, "LEFT", "LEFT", 1
+        job, fields = self.connection.script("take", {"small": WORTH_KEEPING}, 0, [*after, wait])
+        return job.decode(errors="replace"), fields
+
+    def open(self, run_id: str, lane: Lane, owner: str, fields: Sequence[bytes] = ()) -> Snapshot | Unopened:
+        """A run for a worker, unless another has `taken` the lane. A large one is `leased` first, and left to load.
+
+        `fields` are those that came with its job.
+        """
+        if fields:
+            return "taken" if lane in (snapshot := Snapshot.read(fields)).holders else snapshot
         kept = self.shelf.take(run_id)
         wanted = {"run": run_id, "lane": lane, "owner": owner, "large": _LARGE, "known": kept and kept.version}
         if (reply := self.connection.script("open", wanted)) == b"known" and kept:

@@ -3,7 +3,8 @@
 import math
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Self
 
 import structlog
@@ -21,6 +22,7 @@ from jobs.store import codec, counters, ids, keys, live_settings, rewrites
 from jobs.store.connection import Connection, Verdict
 
 log = structlog.get_logger()
+_LEASE_FIELDS = {lane: keys.lease_field(lane) for lane in LANES}
 _LOGGED = ("run.created", "run.completed", "run.stopped", "run.needs_review", "effect.unknown", "effect.failed")
 
 
@@ -32,12 +34,12 @@ class Snapshot:
         self.encoder = codec.Encoder(run, stored)
         self.version = stored.get("version", "")
         self.outdated = int(stored.get("format", FORMAT)) < FORMAT
-        self.holders = {lane: owner for lane in LANES if (owner := stored.get(keys.lease_field(lane)))}
+        self.holders = {lane: stored[field] for lane, field in _LEASE_FIELDS.items() if field in stored}
         self.labels = indexes.of(run) if stored else set()
         self.closed_at = retention.closed_at(run) if stored else None
 
     @classmethod
-    def read(cls, reply: list[bytes]) -> Self:
+    def read(cls, reply: Sequence[bytes]) -> Self:
         return cls(codec.decode(stored := codec.text_fields(reply)), stored)
 
 
@@ -260,11 +262,12 @@ class Transaction:
                 changes[keys.lease_field(lane)] = snapshot.holders[lane] = owner
             elif owner == "" and snapshot.holders.pop(lane, ""):
                 self._commands.append(["HDEL", key, keys.lease_field(lane)])
-        self._commands += _in_parts(["HSET", key], [text for pair in changes.items() for text in pair])
+        self._commands += _in_parts(["HSET", key], [*chain.from_iterable(changes.items())])
 
         now_labelled, closed_at = indexes.of(run), retention.closed_at(run)
-        self._commands += [["ZADD", keys.index(label), "0", run.id] for label in now_labelled - snapshot.labels]
-        self._commands += [["ZREM", keys.index(label), run.id] for label in snapshot.labels - now_labelled]
+        for label in now_labelled ^ snapshot.labels:
+            index = keys.index(label)
+            self._commands.append(["ZADD", index, "0", run.id] if label in now_labelled else ["ZREM", index, run.id])
         if closed_at != snapshot.closed_at:
             self._commands.append(
                 ["ZADD", keys.CLOSED, str(closed_at), run.id] if closed_at else ["ZREM", keys.CLOSED, run.id]

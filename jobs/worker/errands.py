@@ -1,7 +1,7 @@
 """The shape of all I/O that a run causes: record the intent, act, record the outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from jobs.model import Run
 from jobs.rules.world import World
@@ -13,8 +13,7 @@ Finish = Callable[[Run, World], None]
 Act = Callable[[Lease], Finish]
 
 
-@dataclass(frozen=True)
-class Errand:
+class Errand(NamedTuple):
     name: str  # tells it from the run's other errands
     peer: str
     begin: Callable[[], Act | None]  # changes the run to record the intent; None if there is nothing to do after all

@@ -83,7 +83,8 @@ class MessageLane:
                 log.exception("message.fault", run=run.id)
                 fault = f"Stopline could not write it ({type(error).__name__}). The worker's log has the details"
                 delivery = Delivery("failed", fault, may_have_arrived=True)
-            delivery = replace(delivery, error=_LINK_TOKEN.sub(redact.MASK, delivery.error))
+            if delivery.error:
+                delivery = replace(delivery, error=_LINK_TOKEN.sub(redact.MASK, delivery.error))
 
             def finish(run: Run, world: World) -> None:
                 retries.record(run, run.messages[position], delivery, face, world)

@@ -22,6 +22,7 @@ from jobs.store.store import Store
 from jobs.worker.vitals import Vitals
 
 log = structlog.get_logger()
+Advance = Callable[[str, Lane, list[bytes]], None]
 # More threads than this that all compute only fight over the interpreter. Those that wait on a peer do not count.
 _ACTIVE_THREADS = 4
 _MOST_THREADS = 512
@@ -61,9 +62,8 @@ def waiting_on_model() -> Iterator[None]:
 
 
 class ThreadedWorker(SimpleWorker):
-    def __init__(
-        self, store: Store, advance: Callable[[str, Lane], None], stop: threading.Event, vitals: Vitals | None = None
-    ) -> None:
+    def __init__(self, store: Store, advance: Advance, stop: threading.Event, vitals: Vitals | None = None) -> None:
+        self._store = store
         self._connection = store.connection
         self._advance = advance
         self._stop = stop
@@ -125,11 +125,11 @@ class ThreadedWorker(SimpleWorker):
     def _take_jobs(self) -> None:
         me = cast(_JobThread, threading.current_thread())
         while not self._stop.is_set():
-            job = None
+            job, fields = "", list[bytes]()
             with self._vitals.attempt("jobs"):
-                job = self._dequeue()
+                job, fields = self._dequeue()
             if job:
-                self._perform(job, me)
+                self._perform(job, fields, me)
             elif self._vitals.is_failing("jobs"):
                 self._stop.wait(0.2)
             with self._lock:
@@ -138,29 +138,29 @@ class ThreadedWorker(SimpleWorker):
                     self._threads.remove(me)
                     return
 
-    def _perform(self, job: str, me: _JobThread) -> None:
+    def _perform(self, job: str, fields: list[bytes], me: _JobThread) -> None:
         with self._lock:
             me.waits_from = time.monotonic() + _JOB_IS_LONG
             if all(thread.waits_from for thread in self._threads):
                 self._all_busy.set()
         try:
             if named := _JOB_ID.fullmatch(job):
-                self._advance(named[1], cast(Lane, named[2]))
+                self._advance(named[1], cast(Lane, named[2]), fields)
             else:
                 log.warning("job.unknown", job=job)
         except Exception:
             log.exception("job.fault", job=job)
         self._done.append(f"rq:job:{job}")
 
-    def _dequeue(self) -> str | None:
+    def _dequeue(self) -> tuple[str, list[bytes]]:
         """Finished jobs are deleted many at a time, or in a pause, so that no run waits for the disk for it."""
         with self._listening:
             if self._stop.is_set():
-                return None
+                return "", []
             deletions = self._deletions() if self._idle or len(self._done) >= _DELETED_AT_ONCE else []
-            popped = self._connection.ask(*deletions, ("BLPOP", keys.QUEUE, 1), patience=0)[-1]
-            self._idle = not popped
-        return popped[1].decode(errors="replace") if popped else None
+            job, fields = self._store.take_job(after=deletions)
+            self._idle = not job
+        return job, fields
 
     def _deletions(self) -> list[Command]:
         done = [self._done.pop() for _ in range(len(self._done))]

@@ -6,8 +6,9 @@ the lease. So an errand is only ever acted on by a worker that held the lease wh
 
 import threading
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import structlog
 
@@ -33,12 +34,11 @@ log = structlog.get_logger()
 _AFTER_FAULT, _AFTER_MANY_FAULTS = 1, 60
 
 
-@dataclass(frozen=True)
-class _Turn:
+class _Turn(NamedTuple):
     lane: Lane
     snapshot: Snapshot | None = None
     act: Act | None = None
-    lines: list[str] = field(default_factory=list)  # of the peers that it waits for
+    lines: Sequence[str] = ()  # of the peers that it waits for
 
 
 class Runner:
@@ -51,13 +51,14 @@ class Runner:
         self._work = WorkLane(outside, store)
         self._messages = MessageLane(outside, store, links)
 
-    def advance(self, run_id: str, lane: Lane) -> None:
-        self._advance(Lease(run_id, lane))
+    def advance(self, run_id: str, lane: Lane, fields: Sequence[bytes] = ()) -> None:
+        """`fields` are the run's, if they came with its job."""
+        self._advance(Lease(run_id, lane), fields)
 
-    def _advance(self, lease: Lease) -> None:
+    def _advance(self, lease: Lease, fields: Sequence[bytes] = ()) -> None:
         """Whatever goes wrong, the lease runs out and the sweeper brings the run back."""
         try:
-            self._carry(lease)
+            self._carry(lease, fields)
         except (StoreUnavailable, NewerFormat) as error:
             log.warning("run.put_off", run=lease.run_id, why=error.code)
         except Exception as error:
@@ -71,10 +72,10 @@ class Runner:
                 with rq_worker.waiting_on_peer():
                     lease.hang_up()
 
-    def _carry(self, lease: Lease) -> None:
+    def _carry(self, lease: Lease, fields: Sequence[bytes]) -> None:
         if (signed := self.store.presence.sign(lease.owner)) != lease.owner:
             lease.owner, lease.is_seen = signed, self.store.presence.holds
-        lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner)
+        lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner, fields)
         if opened == "taken":
             return
         if opened == "leased":
@@ -144,7 +145,8 @@ class Runner:
             else:
                 if lane == "work":
                     lifecycle.begin(run)
-            settle(run, world)
+            if lane == "work" or not act:
+                settle(run, world)
             if act:
                 world.lease(run, lane, lease.owner)
                 return _Turn(lane, world.snapshots[run.id], act)

@@ -78,7 +78,7 @@ class Relay:
             if source is client:
                 commands.feed(data)
                 while command := commands.gets():
-                    self.asked_for_job |= command[0] == b"BLPOP"
+                    self.asked_for_job |= command[0] == b"BLMOVE"
                     if commit := Commit.read(command):
                         self._committing.add(me)
                         if self._before(commit):

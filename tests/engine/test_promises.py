@@ -331,7 +331,7 @@ def test_the_six_promises_hold_after_every_event(server, monkeypatch):
         return verdict
 
     monkeypatch.setattr(Transaction, "commit", checked_commit)
-    monkeypatch.setattr(shelf, "_WORTH_KEEPING", 1000)  # so that some of these small runs are kept, and some not
+    monkeypatch.setattr(shelf, "WORTH_KEEPING", 1000)  # so that some of these small runs are kept, and some not
     for seed in seeds:
         story = Story(seed, server)
         # The runner survives any exception, so an assertion that fails under it shows only in its log.

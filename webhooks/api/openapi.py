@@ -8,7 +8,8 @@ from importlib.resources import files
 
 from flask import Blueprint, Response, render_template, send_from_directory
 from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+from pydantic_core.core_schema import WithDefaultSchema
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -26,6 +27,12 @@ _SIGNATURE = [
     {"name": name, "in": "header", "required": True, "schema": {"type": "string"}}
     for name in ("webhook-id", "webhook-timestamp", "webhook-signature")
 ]
+
+
+class _WithEmptyDefaults(GenerateJsonSchema):
+    def get_default_value(self, schema: WithDefaultSchema) -> object:
+        factory = schema.get("default_factory")
+        return [] if factory is list else {} if factory is dict else super().get_default_value(schema)
 
 
 @docs.get("/openapi.json")
@@ -60,7 +67,9 @@ def document() -> Json:
     models |= {model for route in ROUTES for model in (route.fields, route.answer) if model}
     ordered = sorted(models, key=lambda model: model.__name__)
     schemas = models_json_schema(
-        [(model, "validation") for model in ordered], ref_template="#/components/schemas/{model}"
+        [(model, "validation") for model in ordered],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_WithEmptyDefaults,
     )[1]["$defs"]
     paths: dict[str, Json] = {}
     for route in ROUTES:

@@ -64,9 +64,17 @@ def route(
             if task:  # before the body is read
                 caller.require(task)
             # A field in the query counts too: ignoring `?dry_run=true` would send for real.
-            query = nest(request.args.items(multi=True)) if model or body else request.args.to_dict()
+            query = (
+                {}
+                if not request.query_string
+                else nest(request.args.items(multi=True))
+                if model or body
+                else request.args.to_dict()
+            )
             sent = reading.body_fields(bare) if (model or body) and method != "GET" else {}
-            caller = serve(Caller.of(caller.name, service(), _take_workspace(query, sent, caller, task), task))
+            if (asked_for := _take_workspace(query, sent, caller, task)) or caller.workspace:
+                caller = Caller.of(caller.name, service(), asked_for, task)
+            serve(caller)
             if model:
                 parts["fields"] = requests.validated(model, query | sent)
             elif body:

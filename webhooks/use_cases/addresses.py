@@ -10,10 +10,9 @@ from webhooks.use_cases.service import Service
 
 def check_address(url: str, field: str, service: Service, *, confined: bool) -> None:
     """A name that does not resolve now may later: every request is checked again when it is sent."""
+    guard = service.outside.guard(service.setup, service.loopback, confined=confined)
     try:
         with suppress(OSError):
-            service.outside.guard(service.setup, service.loopback, confined=confined).addresses(
-                urlsplit(url).hostname or ""
-            )
+            guard.addresses(urlsplit(url).hostname or "")
     except Blocked as error:
         raise invalid(field, f"{error}", "address_blocked") from None

@@ -103,7 +103,9 @@ NameOrTool = Annotated[
 
 class Callback(Input):
     callback_url: CallbackUrl | None = Field(None, description="Where to POST the run when it settles.")
-    callback_on: Statuses = Field([], description="Default: completed, stopped, needs_review and awaiting_claim.")
+    callback_on: Statuses = Field(
+        default_factory=list, description="Default: completed, stopped, needs_review and awaiting_claim."
+    )
     context: Untouched = Field(None, description="Anything. It is echoed back untouched.")
 
 
@@ -120,12 +122,14 @@ class StartFields(Callback):
     )
     title: str | None = Field(None, max_length=500, description="What approvers see first.")
     subject: Subject | None = Field(None, description="Whom it is about, such as customer-1037: to find and erase by.")
-    approvers: Listed[Approver] = Field([], max_length=50, description="For tools that name none of their own.")
+    approvers: Listed[Approver] = Field(
+        default_factory=list, max_length=50, description="For tools that name none of their own."
+    )
     expires_in: Duration | None = Field(None, description="How long approvers have. Default: 7d.")
     wait: Annotated[Delay, AfterValidator(_short)] = Field(
         0, description="Hold the answer until the run settles or awaits its claim: up to 25s."
     )
-    display: Display = Field({}, description=DISPLAY)
+    display: Display = Field(default_factory=dict, description=DISPLAY)
     dry_run: bool = Field(False, description="Validate, and call back a sample. Sends nothing and keeps no key.")
 
 
@@ -141,7 +145,7 @@ class Step(Tool):
         None, description="The name of a step that your workflow performs itself, once it has claimed it."
     )
     tool: str | None = None
-    arguments: Mapped[Any] = {}
+    arguments: Mapped[Any] = Field(default_factory=dict)
     url: UrlTemplate | None = None  # type: ignore[assignment]
     body: Any = Field(None, description="Fields, or a text that is sent byte for byte.")
 
@@ -162,7 +166,7 @@ class Timed(Input):
 
 
 class EffectsStart(Step, Timed, StartFields):
-    steps: Listed[Step] = Field([], max_length=200, description="Several effects, sent in order.")
+    steps: Listed[Step] = Field(default_factory=list, max_length=200, description="Several effects, sent in order.")
     ask: Word[Literal["each", "together"]] | None = Field(
         None, description="With `together`, no step is sent until all are approved. That is the default with send_at."
     )
@@ -331,7 +335,7 @@ class KeyChange(KeyFields):
 
 
 class ApproversChange(Input):
-    approvers: Approvers = []
+    approvers: Approvers = Field(default_factory=list)
 
 
 class TimezoneChange(Input):

@@ -1,6 +1,6 @@
 """What the use cases work with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from approval.links import Links
 from jobs.config import Setup
@@ -31,8 +31,11 @@ class Service:
 
     def up_to_date(self) -> "Service":
         """With every change of the settings that has been acknowledged so far."""
-        return replace(self, settings=self.store.settings.refresh())
+        return self.under(self.store.settings.refresh())
+
+    def under(self, settings: SettingsSnapshot) -> "Service":
+        return Service(self.store, self.history, settings, self.outside, self.links, self.local_url, self.loopback)
 
     def within(self, scope: Scope | None, *, pinned: bool = False) -> "Service":
-        store = self.store.view(scope, self.settings if pinned else None)
-        return replace(self, store=store, history=self.history.within(scope))
+        store, history = self.store.view(scope, self.settings if pinned else None), self.history.within(scope)
+        return Service(store, history, self.settings, self.outside, self.links, self.local_url, self.loopback)

@@ -82,6 +82,8 @@ def _read_result(tool: Tool, answer: mcp_answers.Answer, said: str) -> tuple[Mea
 
 def _read(tool: Tool, reply: Reply, shown: Reply, after_doubt: bool) -> tuple[Meaning, str | None]:
     meaning = answers.meaning_of(reply)
+    if meaning == "done" and not (tool.applied_when or tool.failed_when):
+        return meaning, None
     if reply.ok or reply.status in tool.ok_statuses or meaning == "done_elsewhere":
         return _read_success(tool, reply, shown, meaning)
     if tool.receiver_dedupes and meaning in ("refused", "later") and _first_try_still_runs(reply, after_doubt):

@@ -58,8 +58,9 @@ def announce(run: Run, world: World) -> None:
         and world.setup.may_read(subscription.key_name, run)
         and not run.spec.test
     }
-    known = {waiter.id for waiter in run.waiters}
-    run.waiters += [waiter.model_copy() for waiter in subscribed.values() if waiter.id not in known]
+    if subscribed:
+        known = {waiter.id for waiter in run.waiters}
+        run.waiters += [waiter.model_copy() for waiter in subscribed.values() if waiter.id not in known]
     for waiter in run.waiters:
         if not waiter.subscription or waiter.id in subscribed:
             _call_back(run, waiter, world)
@@ -78,7 +79,7 @@ def tell_of_change(run: Run, world: World) -> None:
 
 def tidy(run: Run, world: World) -> None:
     """Bring the messages in line with the run: drop questions that are closed, refresh Slack, assign `proceed`."""
-    unclaimed = [effect for effect in run.effects[:1] if effect.cause == "claim_expired"]
+    unclaimed = run.effects[:1] if run.effects and run.effects[0].cause == "claim_expired" else []
     for effect in [] if run.spec.batch else run.having("failed") + unclaimed:  # a batch has one notice, at its end
         approval, about = run.approval_of(effect), effect.asked.lead if effect.asked else effect.id
         noticed = any(message.kind == "notice" and message.effect_id == about for message in run.messages)
@@ -92,9 +93,9 @@ def tidy(run: Run, world: World) -> None:
                 requeue(message, world)
     if run.status == "completed" and not run.is_action:  # only a claim gives an action's
         # `proceed` moves on only from a waiter that provably never heard it.
-        unheard = [m for m in _completions(run) if m.state == "pending" and m.attempts == m.unheard]
         holder = _holder(run)
         if holder is None or (holder.state == "undelivered" and holder.attempts == holder.unheard):
+            unheard = [m for m in _completions(run) if m.state == "pending" and m.attempts == m.unheard]
             run.proceeds = unheard[0].to if unheard else None
 
 
@@ -115,7 +116,7 @@ def lane_of(message: Message) -> Lane:
 
 def upcoming(run: Run, lane: Lane, world: World) -> list[tuple[float, int]]:
     """When each of the lane's next messages may go, and its place in the list. Each recipient's go in order."""
-    holder = _holder(run)
+    holder = _holder(run) if len(run.messages) > 1 else None
     undecided = holder and holder.state == "pending" and holder.failures <= holder.unheard
     first: dict[tuple[str, str | None], tuple[float, int]] = {}
     for position, message in enumerate(run.messages):
@@ -150,7 +151,7 @@ def _completions(run: Run) -> list[Message]:
 
 
 def _holder(run: Run) -> Message | None:
-    return next((message for message in _completions(run) if message.to == run.proceeds), None)
+    return next((m for m in _completions(run) if m.to == run.proceeds), None) if run.proceeds else None
 
 
 def _call_back(run: Run, waiter: Waiter, world: World) -> None:

@@ -130,7 +130,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
     results = [effect for effect in run.having("applied", "duplicate") if not effect.read_only or not run.spec.agent]
     last = max(reversed(results), key=lambda effect: effect.attempts[-1].at if effect.attempts else 0, default=None)
     rejected = run.stop is not None and run.stop.reason == "approval_rejected"
-    decision = _last_decision(run, rejected)
+    decision, usage = _last_decision(run, rejected), run.usage
     described = RunObject(
         id=run.id,
         kind=run.spec.kind,
@@ -157,9 +157,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
         effects=[_effect(run, effect) for effect in run.effects],
         evidence=run.stop.evidence if run.stop else None,
         provider=_provider(run),
-        usage=run.usage.model_copy(
-            update={"seconds": round(run.usage.seconds, 1), "cost": run.usage.cost and round(run.usage.cost, 8)}
-        ),
+        usage=Usage(**vars(usage) | {"seconds": round(usage.seconds, 1), "cost": usage.cost and round(usage.cost, 8)}),
         limits=run.limits,
         deliveries=[_delivery(run, message) for message in run.messages if message.state != "dropped"],
         warnings=summary.warnings(run, setup),
@@ -196,7 +194,7 @@ def console_url(run: Run, setup: Setup) -> str:
 
 def _provider(run: Run) -> ProviderObject:
     engine = run.engine if run.spec.agent and (run.moved_to or run.agent.provider) else None
-    return ProviderObject(**dict(run.provider), name=engine and engine.provider, model=engine and engine.model)
+    return ProviderObject(**vars(run.provider), name=engine and engine.provider, model=engine and engine.model)
 
 
 def _effect(run: Run, effect: Effect) -> EffectObject:

@@ -11,7 +11,7 @@ from approval.policy import quorum_fault
 from connectors.common.text import counted, sentence, spoken_time
 from connectors.mcp.answers import filled_in
 from jobs.config import Setup
-from jobs.model import Effect, Run, Stop, StopReason
+from jobs.model import Effect, EffectState, Run, Stop, StopReason
 from jobs.rules import indexes, ledger, lifecycle
 from jobs.rules.reports import next_actions
 from jobs.tools import is_host
@@ -21,6 +21,7 @@ _UNCLAIMED = (
     "It may go, and waits for a workflow to claim it. If none is waiting any more, trigger the workflow again for the "
     "same event."
 )
+_ENDED: tuple[EffectState, ...] = ("applied", "undone", "failed", "unknown", "not_sent", "duplicate")
 _LOOKED_AT = 20  # of a long run's replies
 _WAS_IN_DOUBT = "It stopped because a request was in doubt."
 _RESTORED = "This is what a backup knew: the run may have been resumed or retried after that was taken."
@@ -171,15 +172,30 @@ def _progress(run: Run, setup: Setup, zone: tzinfo) -> str:
 
 
 def _tally(run: Run) -> str:
+    if not (run.settled or run.earlier or run.has(*_ENDED)):
+        return ""
     done = next_actions.done(run)
     handed_over = [effect for effect in done if effect.response and effect.response.handed_over]
-    redrafted, earlier = {effect.revises for effect in run.effects}, {effect.id for effect in run.earlier}
     groups = [
         (
             [effect for effect in done if not (effect.response and effect.response.handed_over)],
             "{was} undone" if run.spec.kind == "undo" else "{was} done",
         ),
         (handed_over, "{was} handed over, with no word on how it went"),
+        *(_not_done(run) if len(done) < len(run.effects) + len(run.earlier) else []),
+    ]
+    phrases: list[str] = []
+    for effects, words in groups:
+        if effects:
+            count = f"{len(effects):,}" if phrases else counted(len(effects), "row" if run.spec.batch else "action")
+            names = "" if run.spec.batch else f" ({_names(effects)})"
+            phrases.append(f"{count} {words.format(was='was' if len(effects) == 1 else 'were')}{names}")
+    return sentence(", ".join(phrases))
+
+
+def _not_done(run: Run) -> list[tuple[list[Effect], str]]:
+    redrafted, earlier = {effect.revises for effect in run.effects}, {effect.id for effect in run.earlier}
+    return [
         (run.writes("unknown"), "may or may not have happened"),
         (run.writes("undone") + [effect for effect in run.earlier if effect.state == "undone"], "{was} undone"),
         (run.writes("failed"), "failed"),
@@ -191,13 +207,6 @@ def _tally(run: Run) -> str:
             "{was} skipped as already done",
         ),
     ]
-    phrases: list[str] = []
-    for effects, words in groups:
-        if effects:
-            count = f"{len(effects):,}" if phrases else counted(len(effects), "row" if run.spec.batch else "action")
-            names = "" if run.spec.batch else f" ({_names(effects)})"
-            phrases.append(f"{count} {words.format(was='was' if len(effects) == 1 else 'were')}{names}")
-    return sentence(", ".join(phrases))
 
 
 def _without_writes(run: Run, zone: tzinfo) -> str:

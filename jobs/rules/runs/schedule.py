@@ -1,7 +1,6 @@
 """What a run needs from a worker, and when."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jobs.model import Effect, Lane, Run
 from jobs.rules import budgets, controls, lifecycle
@@ -10,8 +9,7 @@ from jobs.rules.messages import outbox
 from jobs.rules.world import World
 
 
-@dataclass(frozen=True)
-class Work:
+class Work(NamedTuple):
     at: float
     kind: Literal["cancel", "probe", "send", "offer", "create", "poll"]
     effect: Effect | None = None
@@ -22,8 +20,7 @@ class Work:
         return self.effect.id if self.effect else self.kind
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """With none of these, only a person or another run can move the lane."""
 
     errands: list[str]  # the names of those that are due now
@@ -33,6 +30,8 @@ class Plan:
 
 def work(run: Run, world: World) -> list[Work]:
     """The most pressing first."""
+    if _is_done(run):
+        return []
     found = [Work(entry.not_before, "cancel") for entry in run.abandoned[:1]]
     if _is_put_off(run, world):
         return found
@@ -58,6 +57,8 @@ def lanes(run: Run) -> set[Lane]:
 
 
 def plan(run: Run, lane: Lane, world: World) -> Plan:
+    if lane == "work" and _is_done(run):
+        return Plan([], None, [])
     if lane == "work":
         errands, times = [(item.name, item.at, item.line) for item in work(run, world)], _timers(run, world)
     else:
@@ -65,6 +66,10 @@ def plan(run: Run, lane: Lane, world: World) -> Plan:
     due = sorted(name for name, at, line in errands if line is None and at <= world.now)
     times += [at for _, at, line in errands if line is None and at > world.now]
     return Plan(due, min(times, default=None), sorted({line for *_, line in errands if line}))
+
+
+def _is_done(run: Run) -> bool:
+    return run.finished and run.status == "completed" and not (run.abandoned or run.lack)
 
 
 def _is_put_off(run: Run, world: World) -> bool:

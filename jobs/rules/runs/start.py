@@ -36,7 +36,8 @@ class Start:
     effects: list[Planned] = field(default_factory=list)
     waiter: Waiter | None = None
     return_first: bool = False
-    format_1: Spec | None = None  # with the key and fingerprint that format 1 gave this request, if they differ
+    format_1: Spec | None = None  # with the key that format 1 gave this request, if that differs
+    format_1_fingerprint: Callable[[], dict[str, str]] | None = None
     # For a caller who cannot name its event: whether, at this time, the key's run is the one that it means.
     joins: Callable[[Run, float], bool] | None = None
 
@@ -56,8 +57,8 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
         return run, True
 
     first, second = run.spec.fingerprint, request.spec.fingerprint
-    if first != second and run.spec.format_1 and request.format_1:
-        second = request.format_1.fingerprint
+    if first != second and run.spec.format_1 and request.format_1_fingerprint:
+        second = request.format_1_fingerprint()
     differing = sorted(name for name in first | second if first.get(name) != second.get(name))
     if run.is_action and request.spec.kind == "action" and next_actions.starts_again(run):
         differing = []  # its key is free, and mending the cause may well have changed its arguments
@@ -143,7 +144,7 @@ def _lead_key_to(run: Run, world: World) -> None:
 
 def new_run(request: Start, world: World) -> Run:
     spec, starter = request.spec, request.spec.started_by or request.spec.key_name
-    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=request.limits.model_copy())
+    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=Limits(**vars(request.limits)))
     run.send_at, firsts = spec.send_at, dict[str, str]()
     run.log("run.created", by=starter, kind=spec.kind, idempotency_key=spec.idempotency_key, parent_id=spec.parent_id)
     for step in request.effects:

@@ -22,9 +22,9 @@ class Http:
 
     def send(self, call: Call, effect_id: str, may_send: Callable[[], bool], *, keyed: bool = True) -> Reply:
         courier, timeout = self.courier, self.courier.tool.timeout
-        request = replace(call.outbound(timeout), repeatable=courier.tool.read_only)
+        request = replace(call.outbound(timeout), repeatable=True) if courier.tool.read_only else call.outbound(timeout)
         reply = courier.send(request, effect_id, keyed=keyed, may_send=may_send)
-        if meaning_of(reply) != "done_elsewhere":
+        if reply.ok or meaning_of(reply) != "done_elsewhere":
             return reply
         fetched = courier.client(Outbound("GET", reply.headers["location"], timeout=timeout), guard=courier.guard)
         if fetched.ok:

@@ -1,5 +1,6 @@
 """What every kind of start has: its key, its fingerprint, its time and its waiter."""
 
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -29,11 +30,11 @@ def start_of(
     """`before` is the body as format 1 read it, whose keys must still replay."""
     if isinstance(body, Timed):
         parts |= _timing(body, caller)
-    prints = old_prints = idempotency.fingerprint(body)
+    prints, old_prints = idempotency.fingerprint(body), None
     key = old_key = idempotency.key_of(body, header_key, prints)
     if before and not (parts.get("send_at") or parts.get("together")):
-        old_prints = idempotency.fingerprint(before, format_1=True)
-        old_key = idempotency.key_of(before, header_key, old_prints, format_1=True)
+        old_prints = partial(idempotency.fingerprint, before, format_1=True)
+        old_key = idempotency.key_of(before, header_key, old_prints() if body.idempotency_scope else {}, format_1=True)
     spec = Spec(
         key_name=caller.name,
         workspace=caller.workspace or None,
@@ -57,9 +58,8 @@ def start_of(
         planned,
         waiter_for(body, caller),
         return_first=derived or body.on_conflict == "return_first",
-        format_1=None
-        if (key, prints) == (old_key, old_prints)
-        else spec.model_copy(update={"idempotency_key": old_key, "fingerprint": old_prints}),
+        format_1=None if key == old_key else spec.model_copy(update={"idempotency_key": old_key}),
+        format_1_fingerprint=old_prints,
     )
 
 

@@ -34,7 +34,7 @@ def plan_step(step: Step, targets: Targets, within: str, *, format_1: bool = Tru
         # An edit would go out under the old signature.
         locked = signed and step.policy.editable is None
         policy = step.policy.model_copy(update={"editable": []}) if locked else step.approval
-        target, tool = targets.inline(dict(step) | {"body": template, "approval": policy}, None, f"{within}url")
+        target, tool = targets.inline(vars(step) | {"body": template, "approval": policy}, None, f"{within}url")
     else:
         raise invalid(
             f"{within}tool",
@@ -71,7 +71,9 @@ def fitted_to(arguments: Json, tool: Tool, field: str, *, format_1: bool = False
 
 def _other_key(tool: Tool, arguments: Json, before: Json) -> str | None:
     """The business key that format 1 made of these arguments, if it is not today's."""
-    key, older = (templating.fill_key(tool.dedupe_key or "", values) for values in (arguments, numbers.rounded(before)))
+    if not tool.dedupe_key:
+        return None
+    key, older = (templating.fill_key(tool.dedupe_key, values) for values in (arguments, numbers.rounded(before)))
     return None if key == older else older
 
 
