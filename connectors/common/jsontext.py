@@ -125,6 +125,17 @@ def exact_digest(*values: Any) -> str:
     return hashlib.sha256(msgspec.json.encode(values, enc_hook=_encodable, order="sorted")).hexdigest()[:32]
 
 
+def same(first: Any, second: Any) -> bool:
+    """Like ==, which would take true for 1 and false for 0."""
+    if first != second:
+        return False
+    if isinstance(first, dict):
+        return all(same(inner, second[name]) for name, inner in first.items())
+    if isinstance(first, list):
+        return all(map(same, first, second))
+    return isinstance(first, bool) == isinstance(second, bool)
+
+
 def as_text(value: Any) -> str:
     """A value as it would be typed into a form. Nothing is ""."""
     if isinstance(value, str):

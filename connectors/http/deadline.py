@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _TICK = 0.1
+_LINGER = 2  # seconds without a request, after which the watchdog's thread ends
 
 
 class Watch:
@@ -54,10 +55,12 @@ class _Watchdog:
         self.lock = threading.Lock()
         self.watches: set[Watch] = set()
         self._running_in: int | None = None
+        self._needed_at = 0.0
 
     def add(self, watch: Watch) -> None:
         with self.lock:
             self.watches.add(watch)
+            self._needed_at = time.monotonic()
             if self._running_in != os.getpid():  # threads do not survive the fork of a stock RQ worker
                 self._running_in = os.getpid()
                 threading.Thread(target=self._run, name="watchdog", daemon=True).start()
@@ -68,6 +71,9 @@ class _Watchdog:
             with self.lock:
                 for watch in self.watches:
                     watch.cut_if_due()
+                if not self.watches and time.monotonic() > self._needed_at + _LINGER:
+                    self._running_in = None
+                    return
 
 
 _watchdog = _Watchdog()

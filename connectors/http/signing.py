@@ -5,6 +5,7 @@ import binascii
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -32,10 +33,14 @@ class Signer:
     webhook_secrets: Sequence[str]  # every one signs, so that receivers can change over at leisure
     jwt_secret: str
 
+    @cached_property
+    def _signers(self) -> list[Webhook]:
+        return [Webhook(secret) for secret in self.webhook_secrets]
+
     def headers(self, message_id: str, now: float, body: bytes | None) -> dict[str, str]:
         """Standard Webhooks headers for exactly these bytes."""
         moment = datetime.fromtimestamp(int(now), UTC)
-        signatures = (Webhook(secret).sign(message_id, moment, body or b"") for secret in self.webhook_secrets)
+        signatures = [signer.sign(message_id, moment, body or b"") for signer in self._signers]
         return {"webhook-id": message_id, "webhook-timestamp": str(int(now)), "webhook-signature": " ".join(signatures)}
 
     def token(self, now: float, claims: Mapping[str, str]) -> str:

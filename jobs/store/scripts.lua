@@ -12,6 +12,7 @@ local LEASE, LEASE_IF_GONE = 4, 2
 local GRACE, GRACE_IF_URGENT = 3, 1
 -- RQ's queue is first come, first served, so it is kept this short. The rest wait in the line named `backlog`.
 local DEPTH = 16
+local TAKEN_AT_ONCE = 4
 -- A change that was worked out by a clock further off than this, as after a laptop's sleep, is worked out again.
 local CLOCK_ERROR = 10
 
@@ -307,12 +308,15 @@ function steps.open()
   return 'leased'
 end
 
--- The next job, if there is one, and its run's fields if they are few.
+-- The next job and, from a long queue, the few behind it. Each comes with its run's fields if the run is small.
 function steps.take()
-  local job = redis.call('LPOP', QUEUE)
-  local key = run_key(string.match(job or '', '%-(run_%w+)%-') or '')
-  local small = tonumber(redis.call('HGET', key, 'size') or input.small) < input.small
-  return {job or '', small and redis.call('HGETALL', key) or {}}
+  local taken = redis.call('LPOP', QUEUE, math.min(1 + math.floor(redis.call('LLEN', QUEUE) / 4), TAKEN_AT_ONCE)) or {}
+  for position, job in ipairs(taken) do
+    local key = run_key(string.match(job, '%-(run_%w+)%-') or '')
+    local small = tonumber(redis.call('HGET', key, 'size') or input.small) < input.small
+    taken[position] = {job, small and redis.call('HGETALL', key) or {}}
+  end
+  return taken
 end
 
 function steps.let_go()
@@ -413,7 +417,8 @@ function steps.sweep()
   if input.bereft and #present > 0 then
     end_leases_of_the_gone(present)
   end
-  return {#members, present}
+  local soon = redis.call('ZCOUNT', DUE, '-inf', at(now + LEASE)) + redis.call('ZCOUNT', LINES, '-inf', at(now + LEASE))
+  return {#members, present, soon}
 end
 
 -- A worker's heartbeat. Gives the store's format, whether no worker has started later, and the hosts' lines.

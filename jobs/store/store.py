@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Self, TypeVar, cast
+from typing import Literal, NamedTuple, Self, TypeVar, cast
 
 from connectors.common import jsontext
 from connectors.common.problem import Problem
@@ -39,6 +39,17 @@ _LARGE = 250_000
 class Beat:
     newest: bool  # no living worker was started after this one, so its settings are the latest
     host_lines: list[str]
+
+
+class Job(NamedTuple):
+    id: str
+    fields: list[bytes]  # of its run, if that is small
+
+
+class Sweep(NamedTuple):
+    more: bool  # is due
+    present: set[str]  # the workers that live
+    quiet: bool  # nothing is leased or queued, and no timer is near
 
 
 @dataclass
@@ -78,7 +89,7 @@ class Store:
         *,
         first: str | None = None,
         lane: Lane | None = None,
-        known: Snapshot | None = None,
+        known: Sequence[Snapshot] = (),
         hopeful: bool = False,
         vital: bool = False,
     ) -> T:
@@ -97,8 +108,8 @@ class Store:
                 transaction = Transaction(
                     self.connection, settings, self._known.controls, self.read.scope, hopeful=hopeful and not attempt
                 )
-                if known and not attempt:
-                    transaction.reuse(known)
+                for snapshot in () if attempt else known:
+                    transaction.reuse(snapshot)
                 try:
                     result = rule(transaction)
                     gives_way = [keys.hold(run_id) for run_id in transaction.snapshots if lane]
@@ -121,12 +132,12 @@ class Store:
             holds.let_go()
         raise Problem(503, "store_busy", "Too many changes are being made at once. Send this again.", retry_after=1)
 
-    def take_job(self, after: list[Command]) -> tuple[str, list[bytes]]:
-        """Waits a second for one. Gives its id, or "", and the fields of its run if that is small."""
+    def take_jobs(self, after: list[Command]) -> list[Job]:
+        """Waits a second for one."""
         # Moving the queue's head to where it is waits for one, so waiting, taking and reading are one round trip.
         wait = "BLMOVE", keys.QUEUE, keys.QUEUE, "LEFT", "LEFT", 1
-        job, fields = self.connection.script("take", {"small": WORTH_KEEPING}, 0, [*after, wait])
-        return job.decode(errors="replace"), fields
+        taken = self.connection.script("take", {"small": WORTH_KEEPING}, 0, [*after, wait])
+        return [Job(name.decode(errors="replace"), fields) for name, fields in taken]
 
     def open(self, run_id: str, lane: Lane, owner: str, fields: Sequence[bytes] = ()) -> Snapshot | Unopened:
         """A run for a worker, unless another has `taken` the lane. A large one is `leased` first, and left to load.
@@ -153,10 +164,10 @@ class Store:
         """For each (run, lane, owner): the run's status, or "" if that lease is lost."""
         return [status.decode() for status in self._renewals.script("renew", leases)]
 
-    def sweep(self, *, bereft: bool = False) -> tuple[bool, set[str]]:
-        """Queue what is due and, if `bereft`, what dead workers held. Gives whether more is due, and who lives."""
-        count, present = self.connection.script("sweep", {"batch": _BATCH, "bereft": bereft}, patience=0)
-        return count == _BATCH, {name.decode() for name in present}
+    def sweep(self, *, bereft: bool = False) -> Sweep:
+        """Queue what is due and, if `bereft`, what dead workers held."""
+        count, present, soon = self.connection.script("sweep", {"batch": _BATCH, "bereft": bereft}, patience=0)
+        return Sweep(count == _BATCH, {name.decode() for name in present}, not soon)
 
     def beat(self, started_at: float, *, sound: bool) -> Beat:
         """Say that a worker is alive. Only a `sound` one makes the service ready."""

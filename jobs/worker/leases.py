@@ -49,6 +49,9 @@ class Keeper:
         self._leases: set[Lease] = set()
         self._running_in: int | None = None
 
+    def __len__(self) -> int:
+        return len(self._leases)
+
     def keep(self, lease: Lease) -> None:
         with self._lock:
             self._leases.add(lease)

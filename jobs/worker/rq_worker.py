@@ -17,14 +17,14 @@ from rq.serializers import JSONSerializer
 from jobs.model import LANES, Lane
 from jobs.store import keys
 from jobs.store.connection import Command
-from jobs.store.faults import StoreUnavailable
-from jobs.store.store import Store
+from jobs.store.faults import StoreFull, StoreUnavailable
+from jobs.store.store import Job, Store
 from jobs.worker.vitals import Vitals
 
 log = structlog.get_logger()
 Advance = Callable[[str, Lane, list[bytes]], None]
 # More threads than this that all compute only fight over the interpreter. Those that wait on a peer do not count.
-_ACTIVE_THREADS = 4
+_ACTIVE_THREADS = 5
 _MOST_THREADS = 512
 # A thread counts as waiting this long into a request to a peer, and in any case this long into a job.
 _PEER_IS_SLOW, _JOB_IS_LONG = 0.05, 0.5
@@ -72,6 +72,7 @@ class ThreadedWorker(SimpleWorker):
         self._threads: set[_JobThread] = set()
         self._all_busy = threading.Event()
         self._listening = threading.Lock()  # one thread waits on the queue, so that the others hold no connection
+        self._taken: list[Job] = []  # for the next threads that are free
         self._done: list[str] = []  # the keys of jobs to delete
         self._idle = False
         super().__init__(
@@ -124,12 +125,12 @@ class ThreadedWorker(SimpleWorker):
 
     def _take_jobs(self) -> None:
         me = cast(_JobThread, threading.current_thread())
-        while not self._stop.is_set():
-            job, fields = "", list[bytes]()
+        while self._taken or not self._stop.is_set():  # a run that is advanced now goes back to the queue
+            job = None
             with self._vitals.attempt("jobs"):
-                job, fields = self._dequeue()
+                job = self._dequeue()
             if job:
-                self._perform(job, fields, me)
+                self._perform(job, me)
             elif self._vitals.is_failing("jobs"):
                 self._stop.wait(0.2)
             with self._lock:
@@ -138,29 +139,34 @@ class ThreadedWorker(SimpleWorker):
                     self._threads.remove(me)
                     return
 
-    def _perform(self, job: str, fields: list[bytes], me: _JobThread) -> None:
+    def _perform(self, job: Job, me: _JobThread) -> None:
         with self._lock:
             me.waits_from = time.monotonic() + _JOB_IS_LONG
             if all(thread.waits_from for thread in self._threads):
                 self._all_busy.set()
         try:
-            if named := _JOB_ID.fullmatch(job):
-                self._advance(named[1], cast(Lane, named[2]), fields)
+            if named := _JOB_ID.fullmatch(job.id):
+                self._advance(named[1], cast(Lane, named[2]), job.fields)
             else:
-                log.warning("job.unknown", job=job)
+                log.warning("job.unknown", job=job.id)
         except Exception:
-            log.exception("job.fault", job=job)
-        self._done.append(f"rq:job:{job}")
+            log.exception("job.fault", job=job.id)
+        self._done.append(f"rq:job:{job.id}")
 
-    def _dequeue(self) -> tuple[str, list[bytes]]:
-        """Finished jobs are deleted many at a time, or in a pause, so that no run waits for the disk for it."""
+    def _dequeue(self) -> Job | None:
         with self._listening:
-            if self._stop.is_set():
-                return "", []
-            deletions = self._deletions() if self._idle or len(self._done) >= _DELETED_AT_ONCE else []
-            job, fields = self._store.take_job(after=deletions)
-            self._idle = not job
-        return job, fields
+            if not self._taken and not self._stop.is_set():
+                self._take()
+            return self._taken.pop(0) if self._taken else None
+
+    def _take(self) -> None:
+        """Finished jobs are deleted many at a time, or in a pause, so that no run waits for the disk for it."""
+        deletions = self._deletions() if self._idle or len(self._done) >= _DELETED_AT_ONCE else []
+        try:
+            self._taken = self._store.take_jobs(after=deletions)
+        except StoreFull:  # which is no fault of this worker's, and would refuse the job's first commit too
+            self._stop.wait(1)
+        self._idle = not self._taken
 
     def _deletions(self) -> list[Command]:
         done = [self._done.pop() for _ in range(len(self._done))]

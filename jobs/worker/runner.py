@@ -7,6 +7,7 @@ the lease. So an errand is only ever acted on by a worker that held the lease wh
 import threading
 import time
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from jobs.store.transaction import Snapshot, Transaction
 from jobs.vault import SetupChanged
 from jobs.worker import rq_worker
 from jobs.worker.errands import Act, Finish
+from jobs.worker.gathering import Gathering
 from jobs.worker.host_limits import HostLimits, line_of
 from jobs.worker.leases import Keeper, Lease
 from jobs.worker.message_lane import MessageLane
@@ -32,6 +34,8 @@ from jobs.worker.work_lane import WorkLane
 
 log = structlog.get_logger()
 _AFTER_FAULT, _AFTER_MANY_FAULTS = 1, 60
+# For this long a busy worker gathers the runs that have had their last message, to record them in one commit.
+_GATHER_FOR = 0.03
 
 
 class _Turn(NamedTuple):
@@ -41,6 +45,12 @@ class _Turn(NamedTuple):
     lines: Sequence[str] = ()  # of the peers that it waits for
 
 
+class _Ending(NamedTuple):
+    lease: Lease
+    finish: Finish
+    snapshot: Snapshot
+
+
 class Runner:
     def __init__(self, store: Store, outside: Outside, links: Links, per_host: int) -> None:
         self.draining = threading.Event()
@@ -48,6 +58,7 @@ class Runner:
         self.vitals = Vitals()
         self.host_limits = HostLimits(per_host, store, self._advance, self.draining)
         self._keeper = Keeper(store, self.vitals)
+        self._endings = Gathering(self._end)
         self._work = WorkLane(outside, store)
         self._messages = MessageLane(outside, store, links)
 
@@ -55,10 +66,11 @@ class Runner:
         """`fields` are the run's, if they came with its job."""
         self._advance(Lease(run_id, lane), fields)
 
-    def _advance(self, lease: Lease, fields: Sequence[bytes] = ()) -> None:
+    def _advance(self, lease: Lease, fields: Sequence[bytes] = (), finish: Finish | None = None) -> None:
         """Whatever goes wrong, the lease runs out and the sweeper brings the run back."""
         try:
-            self._carry(lease, fields)
+            if turn := self._commit(lease, finish, None) if finish else self._open(lease, fields):
+                self._carry(lease, turn)
         except (StoreUnavailable, NewerFormat) as error:
             log.warning("run.put_off", run=lease.run_id, why=error.code)
         except Exception as error:
@@ -72,19 +84,27 @@ class Runner:
                 with rq_worker.waiting_on_peer():
                     lease.hang_up()
 
-    def _carry(self, lease: Lease, fields: Sequence[bytes]) -> None:
+    def _open(self, lease: Lease, fields: Sequence[bytes]) -> _Turn | None:
         if (signed := self.store.presence.sign(lease.owner)) != lease.owner:
             lease.owner, lease.is_seen = signed, self.store.presence.holds
         lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner, fields)
         if opened == "taken":
-            return
+            return None
         if opened == "leased":
             self._keeper.keep(lease)
-        turn = self._commit(lease, None, opened if isinstance(opened, Snapshot) else None)
+        return self._commit(lease, None, opened if isinstance(opened, Snapshot) else None)
+
+    def _carry(self, lease: Lease, turn: _Turn) -> None:
         while turn.act:
             self._keeper.keep(lease)
             with rq_worker.waiting_on_peer():
                 finish = turn.act(lease)
+            if turn.snapshot and lease.lane != "work" and _is_last_message(turn.snapshot.run):
+                self.host_limits.free(lease)
+                self._keeper.keep(kept := copy(lease))  # for as long as it takes, whichever thread records it
+                self._keeper.drop(lease)
+                self._endings.add(_Ending(kept, finish, turn.snapshot), _GATHER_FOR if len(self._keeper) > 1 else 0)
+                return
             turn = self._commit(lease, finish, turn.snapshot)
         if turn.snapshot:
             self.store.shelf.put(turn.snapshot)
@@ -93,15 +113,29 @@ class Runner:
     def _commit(self, lease: Lease, finish: Finish | None, known: Snapshot | None) -> _Turn:
         asked_at = time.monotonic()
         try:
-            turn = self.store.change(partial(self._turn, lease, finish), lane=lease.lane, known=known)
+            turn = self.store.change(
+                partial(self._turn, lease, finish), lane=lease.lane, known=[known] if known else []
+            )
         except Exception as error:
             # The outcome is known, and must not be lost with the intent that was to follow it.
-            if finish and (isinstance(error, StoreFull) or not isinstance(error, StoreUnavailable)):
+            if finish and not _is_outage(error):
                 self.store.change(partial(self._record_alone, lease, finish), vital=True)
             raise
         lease.lane, lease.renewed_at = turn.lane, asked_at
         lease.version = int(turn.snapshot.version) if turn.snapshot else 0
         return turn
+
+    def _end(self, endings: list[_Ending]) -> None:
+        try:
+            self.store.change(partial(_end_all, endings), lane="tell", known=[ending.snapshot for ending in endings])
+        except Exception as error:
+            if _is_outage(error):
+                raise
+            for lease, finish, _ in endings:  # so that one run's fault is no other's
+                self._advance(lease, finish=finish)
+        finally:
+            for ending in endings:
+                self._keeper.drop(ending.lease)
 
     def _turn(self, lease: Lease, finish: Finish | None, world: Transaction) -> _Turn:
         if (run := world.find(lease.run_id)) is None:
@@ -173,6 +207,27 @@ class Runner:
                 recovery.count_fault(run, error)
             if run.stop:
                 settle(run, world)
+
+
+def _is_outage(error: Exception) -> bool:
+    return isinstance(error, StoreUnavailable) and not isinstance(error, StoreFull)
+
+
+def _is_last_message(run: Run) -> bool:
+    return run.status in ("completed", "stopped") and sum(message.state == "pending" for message in run.messages) == 1
+
+
+def _end_all(endings: list[_Ending], world: Transaction) -> None:
+    """Whatever else has come up for a lane meanwhile goes through the queue."""
+    for lease, finish, _ in endings:
+        if run := world.find(lease.run_id):
+            _record(lease, finish, run, world)
+            if world.may_lease(run, lease.lane, lease.owner):
+                world.lease(run, lease.lane, "")
+            world.tended(run)
+            settle(run, world)
+        else:
+            world.forget_lane(lease.run_id, lease.lane)
 
 
 def _record(lease: Lease, finish: Finish | None, run: Run, world: Transaction) -> None:

@@ -11,6 +11,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+from jobs.rules.effects.outcomes import LOST
 from tests.chaos import boundaries, checker, failover
 from tests.chaos.cases import ROUGH
 from tests.chaos.faults import Storm
@@ -69,7 +70,6 @@ def main(arguments=None):
 
 def _figures(trial, storm, hit):
     history, doubtful = trial.history, trial.history.doubtful_runs()
-    by_receiver = sum(any(effect["tool"] in ROUGH for effect in run["effects"]) for run in doubtful)
     faults = Counter({"kill -9 at a commit or send": hit}) + storm.done
     waits = [
         resumed - died
@@ -85,9 +85,19 @@ def _figures(trial, storm, hit):
         "Stops acknowledged": _tally(Counter(cancels=len(history.cancels), pauses=len(history.pauses))),
         "Deliveries": _tally(Counter(writes=len(history.arrivals), callbacks=len(history.callbacks))),
         "Among the cases": _tally(Counter(name for case in trial.cases.values() for name in _features(case))),
-        "Runs that ended unknown": f"{len(doubtful)} ({by_receiver} of them at a receiver that misbehaves)",
+        "Runs that ended unknown": _tally(Counter(map(_cause_of_doubt, doubtful))),
         "Worker's death to its work resuming": _spread(waits),
     }
+
+
+def _cause_of_doubt(run):
+    if run["kind"] == "action":
+        return "claimed and not reported"
+    if any(effect["tool"] in ROUGH for effect in run["effects"]):
+        return "at a receiver that misbehaves"
+    if any(LOST.detail in (effect["detail"] or "") for effect in run["effects"] if effect["state"] == "unknown"):
+        return "whose worker stopped in a send"
+    return "for another cause" if run["unknown_count"] else "settled by a late answer"
 
 
 def _features(case):

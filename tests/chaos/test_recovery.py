@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
@@ -80,7 +81,7 @@ def test_only_the_lease_of_a_worker_whose_connection_has_closed_ends_early(store
 def test_a_store_that_allows_no_channels_keeps_whole_leases(store):
     store.connection.client.execute_command("ACL", "SETUSER", "default", "resetchannels", "-pubsub")
     store.presence.follow(store.sweep(bereft=True)[1])
-    assert store.sweep(bereft=True) == (False, set()) and store.presence.sign("1") == "1"
+    assert store.sweep(bereft=True).present == set() and store.presence.sign("1") == "1"
 
 
 def test_a_commit_is_remembered_for_as_long_as_it_may_be_repeated(store):
@@ -127,3 +128,41 @@ def test_a_worker_starts_although_the_reply_to_its_registration_was_lost(store):
 def test_a_worker_can_be_made_while_the_store_is_away():
     away = Store(RedisSettings(url="redis://127.0.0.1:9/0"), SettingsSnapshot(Setup(Vault(["secret"]))), PATIENCE)
     assert ThreadedWorker(away, pytest.fail, threading.Event()).queue_names() == [keys.QUEUE_NAME]
+
+
+def test_a_job_wakes_one_of_the_waiting_workers_and_brings_its_run_if_that_is_small(store):
+    client = store.connection.client
+    client.hset(keys.run("run_small"), "size", 10)
+    client.hset(keys.run("run_large"), "size", 10**6)
+
+    def wait_for_job():
+        while not (jobs := store.take_jobs(after=[])):
+            pass
+        return jobs
+
+    with ThreadPoolExecutor(3) as workers:
+        waiting = [workers.submit(wait_for_job) for _ in range(3)]
+        for job in ("1-run_small-work", "2-run_large-work", "stray"):
+            client.rpush(keys.QUEUE, job)
+        taken = sorted(job for future in waiting for job in future.result(60))
+    assert taken == [("1-run_small-work", [b"size", b"10"]), ("2-run_large-work", []), ("stray", [])]
+
+
+def test_a_worker_that_is_told_to_stop_keeps_none_of_the_jobs_that_it_took_together(store):
+    client, stop, advanced = store.connection.client, threading.Event(), []
+    client.rpush(keys.QUEUE, *[f"{n}-run_{n}-work" for n in range(200)])
+
+    def advance(run_id, *_):
+        stop.set()
+        advanced.append(run_id)
+
+    ThreadedWorker(store, advance, stop).serve()
+    assert 1 < len(set(advanced)) == 200 - client.llen(keys.QUEUE) < 200
+
+
+def test_the_sweeper_rests_only_while_no_lease_job_or_timer_is_near(store):
+    client = store.connection.client
+    client.zadd(keys.DUE, {"run_far work": time.time() + 3600})
+    assert store.sweep().quiet
+    client.zadd(keys.DUE, {"run_near work": time.time() + 2})
+    assert not store.sweep().quiet

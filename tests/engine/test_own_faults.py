@@ -1,7 +1,10 @@
 """Faults in Stopline's own code, put there on purpose, under the real runner."""
 
+import pytest
+
 from jobs.rules.effects import gate
 from jobs.rules.reports import run_object
+from jobs.store import keys
 from tests.engine.scene import OK
 
 
@@ -28,3 +31,18 @@ def test_a_message_that_cannot_be_written_fails_alone_and_once(new_scene, monkey
     run = scene.run(run_id)
     assert (run.status, [(m.state, m.attempts) for m in run.messages]) == ("completed", [("undelivered", 1)])
     assert "could not write it (KeyError)" in run.messages[0].error
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_an_outcome_whose_intent_a_failover_has_lost_is_not_recorded(new_scene, full):
+    run_id = (scene := new_scene(post={})).effects(("post", {}))
+    before = scene.client.dump(keys.run(run_id))
+    scene.go()
+    scene.client.restore(keys.run(run_id), 0, before, replace=True)
+    scene.runner.draining.set()
+    scene.client.config_set("maxmemory", int(full))
+    try:
+        scene.waiting.pop().answer(OK)
+    finally:
+        scene.client.config_set("maxmemory", 0)
+    assert (scene.states(run_id), scene.run(run_id).faults) == (["ready"], 0)

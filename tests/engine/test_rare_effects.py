@@ -280,3 +280,15 @@ def test_a_rate_limit_remembers_its_sends_for_longer_than_its_period(new_scene):
     scene.effects(("post", {}))
     scene.go(OK)
     assert scene.store.connection.one("TTL", keys.record("rate:post")) > 90 * 86400
+
+
+def test_true_is_no_repeat_of_one(new_scene):
+    scene = new_scene(post={}, refund={"dedupe_key": "{{order}}"})
+    run_id = scene.effects(*[("post", {"v": [value]}) for value in (1, True, 1.0)])
+    scene.go(OK, OK)
+    assert scene.states(run_id) == ["applied", "applied", "duplicate"]
+
+    scene.effects(("refund", {"order": "A", "full": 0}))
+    scene.go(OK)
+    stop = scene.run(scene.effects(("refund", {"order": "A", "full": False}))).stop
+    assert stop.reason == "duplicate_conflict" and "full" in stop.detail

@@ -16,7 +16,7 @@ from jobs.config import Setup
 from jobs.model import FORMAT
 from jobs.rules import controls
 from jobs.settings.snapshot import SettingsSnapshot
-from jobs.store import pool
+from jobs.store import keys, pool
 from jobs.store.faults import StoreFull
 from jobs.store.pool import RedisSettings
 from jobs.store.store import Store
@@ -198,3 +198,6 @@ def test_serve_comes_up_on_a_store_that_is_full(new_fleet, store):
     store.client.config_set("maxmemory", 1)
     (fleet := new_fleet(REDIS_URL=store.url)).serve()
     assert fleet.get("/readyz").json()["code"] == "store_full"
+    until(lambda: store.client.info("commandstats").get("cmdstat_blmove", {}).get("rejected_calls"), "a refusal")
+    store.client.delete(keys.WORKER_ALIVE)
+    until(lambda: store.client.exists(keys.WORKER_ALIVE), "the worker to count as alive")

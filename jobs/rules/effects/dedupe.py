@@ -5,7 +5,7 @@ A start's own key is judged in runs/start.py.
 
 from contextlib import suppress
 
-from connectors.common.jsontext import Json, as_text, digest
+from connectors.common.jsontext import Json, as_text, digest, same
 from connectors.common.text import shorten
 from jobs import templating
 from jobs.encoding import Unfillable
@@ -30,6 +30,8 @@ def is_new(run: Run, effect: Effect, world: World) -> bool:
     for other in [e for e in run.earlier + run.effects if e.arguments == arguments or e.proposed == arguments]:
         further_down |= other is effect
         if other is effect or (other.tool, other.inline) != (effect.tool, effect.inline):
+            continue
+        if not (same(other.arguments, arguments) or same(other.proposed, arguments)):
             continue
         # A planned twin further down waits for this one. One that is past planning goes first, wherever it stands.
         if further_down and other.state == "planned":
@@ -107,7 +109,7 @@ def takes_key(run: Run, effect: Effect, world: World) -> bool:
     elif "digest" in held:
         detail = f"{other} was already done in {holder}, with other values, which have been erased"
         ledger.move(run, effect, "not_sent", world, detail, "duplicate_conflict")
-    elif held.get("arguments") == effect.arguments:
+    elif same(held.get("arguments"), effect.arguments):
         _quote(run, holder)
         response = Response.model_validate(held["response"]) if held["response"] else None
         budgets.count_received(run, response and response.body)
@@ -161,5 +163,5 @@ def _differences(first: Json, second: Json) -> str:
         text = shorten(as_text(arguments.get(name)), 60) or "empty"
         return text if text == text.strip() else f"“{text}”"
 
-    names = [name for name in {**first, **second} if first.get(name) != second.get(name)]
+    names = [name for name in {**first, **second} if not same(first.get(name), second.get(name))]
     return "where " + "; ".join(f"{name} was {said(first, name)}, not {said(second, name)}" for name in names[:5])
