@@ -16,15 +16,16 @@ class Response(http.client.HTTPResponse):
     fields: dict[str, str]  # its headers, by their names in lower case. Of a repeated one, the last
 
     def begin(self) -> None:
-        self.status, version = 100, ""
+        self.status, version, fields = 100, "", list[tuple[str, str]]()
         while self.status < 200 and self.status != 101:
             lines = self._head()
             if not (found := _STATUS.match(next(lines, ""))):
                 raise http.client.BadStatusLine("")
-            version, self.status, self.fields = found[1], int(found[2]), _fields(lines)
+            version, self.status, fields = found[1], int(found[2]), _fields(lines)
 
-        length, connection = self.fields.get("content-length", ""), self.fields.get("connection", "").lower()
-        self.chunked, self.chunk_left = self.fields.get("transfer-encoding", "").lower() == "chunked", None
+        self.fields, first = dict(fields), dict(reversed(fields))
+        length, connection = first.get("content-length", "").removeprefix("+"), first.get("connection", "").lower()
+        self.chunked, self.chunk_left = first.get("transfer-encoding", "").lower() == "chunked", None
         self.length = int(length) if length.isdecimal() and len(length) < 20 and not self.chunked else None
         if self.status in (101, 204, 304):
             self.length, self.chunked = 0, False
@@ -41,13 +42,13 @@ class Response(http.client.HTTPResponse):
         raise http.client.HTTPException("its headers are too long")
 
 
-def _fields(lines: Iterator[str]) -> dict[str, str]:
-    fields, name = dict[str, str](), ""
+def _fields(lines: Iterator[str]) -> list[tuple[str, str]]:
+    fields: list[tuple[str, str]] = []
     for line in lines:
-        if line[0] in " \t":  # the header before goes on
-            value = fields.get(name, "") + " " + line.lstrip(" \t")
+        if line[0] in " \t" and fields:  # the header before goes on
+            name, value = fields.pop()
+            value += " " + line.lstrip(" \t")
         else:
             name, _, value = line.partition(":")
-            name = name.lower()
-        fields[name] = value.strip(" \t\r\n")
+        fields.append((name.lower(), value.strip(" \t\r\n")))
     return fields

@@ -6,10 +6,10 @@ the lease. So an errand is only ever acted on by a worker that held the lease wh
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import structlog
 
@@ -33,6 +33,7 @@ from jobs.worker.vitals import Vitals
 from jobs.worker.work_lane import WorkLane
 
 log = structlog.get_logger()
+T = TypeVar("T")
 _AFTER_FAULT, _AFTER_MANY_FAULTS = 1, 60
 # For this long a busy worker gathers the runs that have had their last message, to record them in one commit.
 _GATHER_FOR = 0.03
@@ -55,6 +56,7 @@ class Runner:
     def __init__(self, store: Store, outside: Outside, links: Links, per_host: int) -> None:
         self.draining = threading.Event()
         self.store = store
+        self.worked_at = 0.0  # on the monotonic clock
         self.vitals = Vitals()
         self.host_limits = HostLimits(per_host, store, self._advance, self.draining)
         self._keeper = Keeper(store, self.vitals)
@@ -66,35 +68,37 @@ class Runner:
         """`fields` are the run's, if they came with its job."""
         self._advance(Lease(run_id, lane), fields)
 
-    def _advance(self, lease: Lease, fields: Sequence[bytes] = (), finish: Finish | None = None) -> None:
+    def _advance(self, lease: Lease, fields: Sequence[bytes] = ()) -> None:
         """Whatever goes wrong, the lease runs out and the sweeper brings the run back."""
         try:
-            if turn := self._commit(lease, finish, None) if finish else self._open(lease, fields):
-                self._carry(lease, turn)
-        except (StoreUnavailable, NewerFormat) as error:
-            log.warning("run.put_off", run=lease.run_id, why=error.code)
+            self._carry(lease, fields)
         except Exception as error:
-            if not isinstance(error, SetupChanged):
-                log.exception("run.fault", run=lease.run_id)
-            self.store.change(partial(self._count_fault, lease, error), lane=lease.lane)
+            self._note_fault(lease, error)
         finally:
+            self.worked_at = time.monotonic()
             self._keeper.drop(lease)
             self.host_limits.free(lease)
             if lease.transport:
                 with rq_worker.waiting_on_peer():
                     lease.hang_up()
 
-    def _open(self, lease: Lease, fields: Sequence[bytes]) -> _Turn | None:
+    def _note_fault(self, lease: Lease, error: Exception) -> None:
+        if isinstance(error, StoreUnavailable | NewerFormat):
+            log.warning("run.put_off", run=lease.run_id, why=error.code)
+            return
+        if not isinstance(error, SetupChanged):
+            log.exception("run.fault", run=lease.run_id)
+        self.store.change(partial(self._count_fault, lease, error), lane=lease.lane)
+
+    def _carry(self, lease: Lease, fields: Sequence[bytes]) -> None:
         if (signed := self.store.presence.sign(lease.owner)) != lease.owner:
             lease.owner, lease.is_seen = signed, self.store.presence.holds
         lease.renewed_at, opened = time.monotonic(), self.store.open(lease.run_id, lease.lane, lease.owner, fields)
         if opened == "taken":
-            return None
+            return
         if opened == "leased":
             self._keeper.keep(lease)
-        return self._commit(lease, None, opened if isinstance(opened, Snapshot) else None)
-
-    def _carry(self, lease: Lease, turn: _Turn) -> None:
+        turn = self._commit(lease, None, opened if isinstance(opened, Snapshot) else None)
         while turn.act:
             self._keeper.keep(lease)
             with rq_worker.waiting_on_peer():
@@ -112,15 +116,7 @@ class Runner:
 
     def _commit(self, lease: Lease, finish: Finish | None, known: Snapshot | None) -> _Turn:
         asked_at = time.monotonic()
-        try:
-            turn = self.store.change(
-                partial(self._turn, lease, finish), lane=lease.lane, known=[known] if known else []
-            )
-        except Exception as error:
-            # The outcome is known, and must not be lost with the intent that was to follow it.
-            if finish and not _is_outage(error):
-                self.store.change(partial(self._record_alone, lease, finish), vital=True)
-            raise
+        turn = self._change(partial(self._turn, lease, finish), lease, finish, known)
         lease.lane, lease.renewed_at = turn.lane, asked_at
         lease.version = int(turn.snapshot.version) if turn.snapshot else 0
         return turn
@@ -131,11 +127,29 @@ class Runner:
         except Exception as error:
             if _is_outage(error):
                 raise
-            for lease, finish, _ in endings:  # so that one run's fault is no other's
-                self._advance(lease, finish=finish)
+            for ending in endings:  # so that one run's fault is no other's
+                with self.vitals.attempt("endings"):
+                    self._end_alone(ending)
         finally:
             for ending in endings:
                 self._keeper.drop(ending.lease)
+
+    def _end_alone(self, ending: _Ending) -> None:
+        try:
+            self._change(partial(_end_all, [ending]), ending.lease, ending.finish)
+        except Exception as error:
+            self._note_fault(ending.lease, error)
+
+    def _change(
+        self, rule: Callable[[Transaction], T], lease: Lease, finish: Finish | None, known: Snapshot | None = None
+    ) -> T:
+        try:
+            return self.store.change(rule, lane=lease.lane, known=[known] if known else [])
+        except Exception as error:
+            # The outcome is known, and must not be lost with the intent that was to follow it.
+            if finish and not _is_outage(error):
+                self.store.change(partial(self._record_alone, lease, finish), vital=True)
+            raise
 
     def _turn(self, lease: Lease, finish: Finish | None, world: Transaction) -> _Turn:
         if (run := world.find(lease.run_id)) is None:

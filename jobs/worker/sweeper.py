@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 import structlog
 
@@ -9,7 +10,7 @@ from jobs.store.faults import StoreFull, StoreUnavailable
 from jobs.store.store import Store
 
 log = structlog.get_logger()
-TICK, _QUIET_TICK = 0.1, 0.3
+TICK, _QUIET_FOR = 0.1, 0.35
 # No lease could be renewed while the store was away, so healthy workers get this long to catch up.
 _AFTER_OUTAGE = 2
 # For this long after a worker has gone, or may have, leases are looked through for its own.
@@ -17,7 +18,9 @@ _MOURNING = 4
 
 
 class Sweeper:
-    def __init__(self, store: Store, stop: threading.Event) -> None:
+    def __init__(self, store: Store, stop: threading.Event, worked_at: Callable[[], float]) -> None:
+        self._worked_at = worked_at
+        self._quiet_at = 0.0
         self._store = store
         self._stop = stop
         self._away = False
@@ -25,7 +28,10 @@ class Sweeper:
         self._lost_at = time.monotonic()
 
     def sweep(self) -> bool:
-        """True if there may be more."""
+        """True if there may be more. While nothing is near and this worker does nothing, it leaves out some turns."""
+        began = time.monotonic()
+        if self._worked_at() < self._quiet_at and began < self._quiet_at + _QUIET_FOR:
+            return False
         try:
             if self._away:
                 self._store.renew([])  # asks for nothing, and does not wait
@@ -42,6 +48,5 @@ class Sweeper:
             self._lost_at = time.monotonic()
         self._away, self._present = False, swept.present
         self._store.presence.follow(swept.present)
-        if swept.quiet:
-            self._stop.wait(_QUIET_TICK - TICK)
+        self._quiet_at = began if swept.quiet else 0
         return swept.more

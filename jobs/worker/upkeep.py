@@ -34,7 +34,7 @@ class Upkeep:
         self._beat()
         for duty, work, every in (
             ("heartbeat", self._beat, _BEAT),
-            ("sweeper", sweeper.Sweeper(self._store, stop).sweep, sweeper.TICK),
+            ("sweeper", sweeper.Sweeper(self._store, stop, lambda: self._runner.worked_at).sweep, sweeper.TICK),
             ("retention", self._purge, min(self._store.setup.retention / 2, 60)),
             ("files", self._rewrite_files, _LOOK_AT_FILES),
             ("room", self._look_at_room, _LOOK_AT_ROOM),

@@ -14,6 +14,7 @@ from jobs.store.pool import RedisSettings
 from jobs.store.presence import Presence
 from jobs.store.store import Store
 from jobs.vault import Vault
+from jobs.worker import sweeper
 from jobs.worker.leases import Keeper, Lease
 from jobs.worker.rq_worker import ThreadedWorker
 from tests.support.processes import Server
@@ -166,3 +167,15 @@ def test_the_sweeper_rests_only_while_no_lease_job_or_timer_is_near(store):
     assert store.sweep().quiet
     client.zadd(keys.DUE, {"run_near work": time.time() + 2})
     assert not store.sweep().quiet
+
+
+def test_a_job_ends_the_sweepers_rest(store, monkeypatch):
+    monkeypatch.setattr(sweeper, "_QUIET_FOR", 600)
+    client, worked_at = store.connection.client, [0]
+    (sweep := sweeper.Sweeper(store, threading.Event(), lambda: worked_at[0]).sweep)()
+    client.zadd(keys.DUE, {"run_retry tell_again": 1})
+    sweep()
+    assert client.llen(keys.QUEUE) == 0
+    worked_at[0] = time.monotonic()
+    sweep()
+    assert client.llen(keys.QUEUE) == 1

@@ -12,7 +12,7 @@ from greenlet import getcurrent, greenlet
 from approval.links import Links
 from connectors.http.signing import Signer
 from jobs.settings.snapshot import SettingsSnapshot
-from jobs.store import codec, keys
+from jobs.store import codec, keys, shelf
 from jobs.store.live_settings import LiveSettings
 from jobs.store.pool import RedisSettings
 from jobs.store.store import Store
@@ -81,8 +81,15 @@ class Stage:
             (max(at, self.now), member.decode()) for at, member in entries if not self._holder(member.decode())
         )
 
-    def work(self, lane):
-        job = greenlet(lambda: self.runner.advance(*lane.split()))
+    def take(self, lane):
+        """The run's fields, as they come with its job."""
+        self.client.lpush(keys.QUEUE, f"0-{lane.replace(' ', '-')}")
+        taken = self.store.connection.script("take", {"small": shelf.WORTH_KEEPING})
+        return taken[0][1]
+
+    def work(self, lane, fields=None):
+        fields = self.take(lane) if fields is None else fields
+        job = greenlet(lambda: self.runner.advance(*lane.split(), fields))
         job.lane = lane
         job.switch()
 

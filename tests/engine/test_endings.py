@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from jobs.rules.messages import outbox, retries
-from jobs.rules.runs import start
+from jobs.rules.runs import retention, start
 from jobs.store import keys
 from jobs.worker import gathering
 from tests.engine.scene import OK
@@ -75,6 +75,14 @@ def test_a_fault_in_one_is_no_others(scene, monkeypatch):
     answer_together(scene, monkeypatch)
     assert deliveries(scene) == [[("pending", 1)], [("delivered", 1)], [("delivered", 1)]]
     assert [scene.run(run_id).faults for run_id in scene.ids] == [1, 0, 0]
+
+
+def test_a_run_that_cannot_even_be_saved_holds_up_no_other(scene, monkeypatch):
+    closed_at = retention.closed_at
+    monkeypatch.setattr(retention, "closed_at", lambda run: closed_at(run) if run.id != scene.ids[1] else {}["a bug"])
+    answer_together(scene, monkeypatch)
+    assert deliveries(scene) == [[("delivered", 1)], [("pending", 1)], [("delivered", 1)]]
+    assert [scene.run(run_id).faults for run_id in scene.ids] == [0, 0, 0]
 
 
 def test_a_full_store_still_takes_them(scene, monkeypatch):

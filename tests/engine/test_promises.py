@@ -93,6 +93,7 @@ class Story:
         self.acting = self.stage.store.setup  # the settings of the process that has the event in hand
         self.happened = Counter()  # by effect id: how often the receiver acted
         self.first_sent = {}  # by effect id: the last request that may count, and whether its receiver deduplicated
+        self.taken = {}  # by lane: the fields that came with its job
         self.shown = {}  # by digest: the request that approvers saw
         self.yeses = defaultdict(set)  # by effect id and that request: who approved
         self.cancelled, self.unsafe, self.proceeded, self.seen = set(), set(), set(), Counter()
@@ -125,7 +126,9 @@ class Story:
 
     def work(self):
         if due := [lane for at, lane in self.stage.due() if at <= self.stage.now]:
-            self.stage.work(self.dice.choice(due))
+            # A job may have been taken, with its run as it was then, some events ago.
+            self.stage.work(lane := self.dice.choice(due), self.taken.pop(lane, None))
+            self.taken |= {other: self.stage.take(other) for other in due[:1] if other != lane}
 
     def reconfigure(self):
         name = self.dice.choice(sorted(CHOICES))

@@ -27,12 +27,15 @@ def test_it_frames_an_answer_as_the_standard_library_does():
     framings = [
         (b"Content-Length: 5", b"hello, and more"),
         (b"content-length:5", b"hello"),
+        (b"Content-Length: +2", b"hello"),
+        (b"Content-Length: 5\r\nContent-Length: 0", b"hello"),
+        (b"Transfer-Encoding: chunked\r\nTransfer-Encoding: identity", b"2\r\nok\r\n0\r\n\r\n"),
         (b"Content-Length: -1", b"hello"),
         (b"Content-Length: many", b"hello"),
         (b"Transfer-Encoding: Chunked", b"2\r\nhe\r\n3;x=y\r\nllo\r\n0\r\n\r\n"),
         (b"X-Other: caf\xe9: 1", b"hello"),
     ]
-    connections = [b"Connection: Close", b"Connection: keep-alive", b"Server: any"]
+    connections = [b"Connection: Close\r\nConnection: Upgrade", b"Connection: keep-alive", b"Server: any"]
     for start, (framing, body), connection, end in product(starts, framings, connections, [b"\r\n", b"\n"]):
         content = end.join([b"HTTP/1.1 100 Continue", b"", start, framing, connection, b"", body])
         ours, theirs = begun(content), begun(content, http.client.HTTPResponse)

@@ -157,7 +157,9 @@ def describe(run: Run, setup: Setup) -> RunObject:
         effects=[_effect(run, effect) for effect in run.effects],
         evidence=run.stop.evidence if run.stop else None,
         provider=_provider(run),
-        usage=Usage(**vars(usage) | {"seconds": round(usage.seconds, 1), "cost": usage.cost and round(usage.cost, 8)}),
+        usage=usage.model_copy(
+            update={"seconds": round(usage.seconds, 1), "cost": usage.cost and round(usage.cost, 8)}
+        ),
         limits=run.limits,
         deliveries=[_delivery(run, message) for message in run.messages if message.state != "dropped"],
         warnings=summary.warnings(run, setup),

@@ -180,7 +180,7 @@ def follow(parent: Run, request: Start, world: World) -> Run:
     for old, new in zip(parent.effects, child.effects, strict=False):
         new.undoes, new.format_1 = old.undoes, old.format_1 and old.undoes is not None
         new.dropped = old.dropped
-        if new.arguments == (old.arguments if old.proposed is None else old.proposed):
+        if jsontext.same(new.arguments, old.arguments if old.proposed is None else old.proposed):
             new.edited_before = old.edited_before if old.proposed is None else old.arguments
         if old.state in ("applied", "duplicate") and not old.read_only:
             dedupe.mark_duplicate(child, new, old.duplicate_of or old.id, old.response, world)
