@@ -67,7 +67,6 @@ Standing = Literal[
     "repeating",  # planned, and it waits to see how an equal row fares
     "probing",  # unknown, and its tool's `verify` may yet tell
 ]
-_DIVIDED = ("planned", "unknown")  # the states that have more than one standing
 _FEW_EFFECTS = 8  # these are looked through faster than they are indexed
 Kind = Literal[
     "agent",  # a model chooses the effects
@@ -284,7 +283,7 @@ class Effect(Target, Watched):
         return (self.state, "probing") if self.state == "unknown" and self.probes_left else (self.state,)
 
     def amend_attempt(self, number: int, **changes: object) -> None:
-        self.attempts = [Attempt(**vars(a) | changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
+        self.attempts = [a.model_copy(update=changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
 
 
 class Turn(Plain):
@@ -473,7 +472,7 @@ class Run(Plain):
         if len(effects := self.effects) > _FEW_EFFECTS:
             return self.standing(*states)
         found = []
-        for effect in effects:  # asked some seventy times a run, and a comprehension would double the cost
+        for effect in effects:  # asked dozens of times a run, and in Python 3.11 a comprehension is a call
             if effect.state in states:
                 found.append(effect)
         return found
@@ -484,12 +483,7 @@ class Run(Plain):
         return [self.effects[position] for position in sorted(set[int]().union(*self._positions(standings)))]
 
     def has(self, *standings: Standing) -> bool:
-        if len(self.effects) > _FEW_EFFECTS:
-            return any(self._positions(standings))
-        for effect in self.effects:
-            if (state := effect.state) in standings or (state in _DIVIDED and effect.standings()[-1] in standings):
-                return True
-        return False
+        return bool(self.standing(*standings)) if len(self.effects) <= _FEW_EFFECTS else any(self._positions(standings))
 
     def first(self, standing: Standing) -> Effect | None:
         return self.effects[min(found)] if (found := self._positions([standing])[0]) else None

@@ -86,7 +86,6 @@ def _encodable(value: Any) -> Any:
 
 encode = msgspec.json.Encoder(enc_hook=_encodable).encode
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
-_quoted = json.encoder.encode_basestring_ascii
 _decode = msgspec.json.Decoder(float_hook=numbers.read).decode
 
 
@@ -116,8 +115,7 @@ def load(text: str | bytes) -> Any:
 
 def digest(*values: Any) -> str:
     """It takes each number as the nearest float."""
-    text = f"[{','.join(map(_quoted, values))}]" if {*map(type, values)} == {str} else _canonical(values)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(_canonical(values).encode()).hexdigest()[:32]
 
 
 def exact_digest(*values: Any) -> str:

@@ -1,7 +1,7 @@
 """Reads the status and headers of an answer, and leaves its body to the standard library.
 
-That would read the headers as a mail's, at more than the cost of the rest of a request. It also takes any informational
-status but 100 for the answer.
+That would read the headers with its mail parser, which is slow. It also takes any informational status but 100 for the
+answer.
 """
 
 import http.client

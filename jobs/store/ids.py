@@ -5,7 +5,6 @@ import secrets
 from bisect import bisect_left
 
 _ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
-_AS_DIGITS = str.maketrans(_ALPHABET, "0123456789abcdefghijklmnopqrstuv")
 _ID = re.compile(f"run_[{_ALPHABET}]{{20}}")
 LAST = "run_" + "z" * 20
 # A place has 52 bits of microseconds, which last until 2112, and the first 11 of the random ones.
@@ -27,8 +26,6 @@ def is_valid(run_id: str) -> bool:
 
 def place(run_id: str) -> int:
     """A number of 63 bits that sorts as the id does. It takes the start of an id too, and any cursor."""
-    if is_valid(run_id):
-        return min(int(run_id[4:].translate(_AS_DIGITS), 32) >> _DROPPED_BITS, 2**63 - 1)
     number = 0
     for letter in run_id.removeprefix("run_").ljust(20, "0"):
         number = number * 32 + min(bisect_left(_ALPHABET, letter), 31)

@@ -30,7 +30,7 @@ class RedisSettings(Input):
 class Pool:
     def __init__(self, client: Any, size: int = SIZE) -> None:
         self._source = client.connection_pool
-        self._room = SimpleQueue[None]()  # a semaphore, at a tenth of the cost
+        self._room = SimpleQueue[None]()  # as a semaphore, since threading's own is written in Python
         for _ in range(size):
             self._room.put(None)
         self._lock = threading.Lock()

@@ -82,7 +82,7 @@ def test_only_the_lease_of_a_worker_whose_connection_has_closed_ends_early(store
 def test_a_store_that_allows_no_channels_keeps_whole_leases(store):
     store.connection.client.execute_command("ACL", "SETUSER", "default", "resetchannels", "-pubsub")
     store.presence.follow(store.sweep(bereft=True)[1])
-    assert store.sweep(bereft=True).present == set() and store.presence.sign("1") == "1"
+    assert store.sweep(bereft=True)[:2] == (False, set()) and store.presence.sign("1") == "1"
 
 
 def test_a_commit_is_remembered_for_as_long_as_it_may_be_repeated(store):

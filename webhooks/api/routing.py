@@ -64,13 +64,7 @@ def route(
             if task:  # before the body is read
                 caller.require(task)
             # A field in the query counts too: ignoring `?dry_run=true` would send for real.
-            query = (
-                {}
-                if not request.query_string
-                else nest(request.args.items(multi=True))
-                if model or body
-                else request.args.to_dict()
-            )
+            query = nest(request.args.items(multi=True)) if model or body else request.args.to_dict()
             sent = reading.body_fields(bare) if (model or body) and method != "GET" else {}
             if (asked_for := _take_workspace(query, sent, caller, task)) or caller.workspace:
                 caller = Caller.of(caller.name, service(), asked_for, task)

@@ -14,7 +14,7 @@ from webhooks.use_cases.addresses import check_address
 from webhooks.use_cases.caller import Caller
 from webhooks.use_cases.requests import Callback
 
-_BLANK = Tool.model_construct()  # copying it costs a fifth of constructing one
+_BLANK = Tool.model_construct()  # copying it is cheaper than constructing one
 
 
 def waiter_for(fields: Callback, caller: Caller) -> Waiter | None:

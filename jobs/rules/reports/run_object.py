@@ -130,7 +130,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
     results = [effect for effect in run.having("applied", "duplicate") if not effect.read_only or not run.spec.agent]
     last = max(reversed(results), key=lambda effect: effect.attempts[-1].at if effect.attempts else 0, default=None)
     rejected = run.stop is not None and run.stop.reason == "approval_rejected"
-    decision, usage = _last_decision(run, rejected), run.usage
+    decision = _last_decision(run, rejected)
     described = RunObject(
         id=run.id,
         kind=run.spec.kind,
@@ -157,8 +157,8 @@ def describe(run: Run, setup: Setup) -> RunObject:
         effects=[_effect(run, effect) for effect in run.effects],
         evidence=run.stop.evidence if run.stop else None,
         provider=_provider(run),
-        usage=usage.model_copy(
-            update={"seconds": round(usage.seconds, 1), "cost": usage.cost and round(usage.cost, 8)}
+        usage=run.usage.model_copy(
+            update={"seconds": round(run.usage.seconds, 1), "cost": run.usage.cost and round(run.usage.cost, 8)}
         ),
         limits=run.limits,
         deliveries=[_delivery(run, message) for message in run.messages if message.state != "dropped"],

@@ -144,7 +144,7 @@ def _lead_key_to(run: Run, world: World) -> None:
 
 def new_run(request: Start, world: World) -> Run:
     spec, starter = request.spec, request.spec.started_by or request.spec.key_name
-    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=Limits(**vars(request.limits)))
+    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=request.limits.model_copy())
     run.send_at, firsts = spec.send_at, dict[str, str]()
     run.log("run.created", by=starter, kind=spec.kind, idempotency_key=spec.idempotency_key, parent_id=spec.parent_id)
     for step in request.effects:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from connectors.common import echoes
 from connectors.http.exchange import Outbound, Reply
 from connectors.http.guard import Guard
 from connectors.http.signing import Signer
@@ -55,11 +56,9 @@ class Courier:
         message_id, now, signer = effect_id or f"msg_{secrets.token_hex(12)}", self.now(), self.signer
         key = {"Idempotency-Key": message_id} if keyed else {}
         own = signer.headers(message_id, now, request.body)
-        proofs = [own["webhook-signature"]]
         own |= {"Stopline-Run": self.claims["sub"]} if "sub" in self.claims else {}
         if self.tool.auth == "jwt":
             own["Authorization"] = f"Bearer {signer.token(now, {'jti': message_id} | self.claims)}"
-            proofs.append(own["Authorization"])
         if effect_id:
-            self.signatures = [part for proof in proofs for part in (proof, *proof.split())]
+            self.signatures = echoes.secrets_in("", own)
         return self.client(request.with_headers(key | request.headers | own), guard=self.guard, **options)

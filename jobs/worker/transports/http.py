@@ -22,7 +22,7 @@ class Http:
 
     def send(self, call: Call, effect_id: str, may_send: Callable[[], bool], *, keyed: bool = True) -> Reply:
         courier, timeout = self.courier, self.courier.tool.timeout
-        request = replace(call.outbound(timeout), repeatable=True) if courier.tool.read_only else call.outbound(timeout)
+        request = replace(call.outbound(timeout), repeatable=courier.tool.read_only)
         reply = courier.send(request, effect_id, keyed=keyed, may_send=may_send)
         if reply.ok or meaning_of(reply) != "done_elsewhere":
             return reply
