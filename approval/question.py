@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-import pydantic
+from msgspec import Meta
 
 from approval import changes, previews
 from approval.brand import STOPLINE, Brand
@@ -17,7 +17,7 @@ from approval.sheet import Sheet
 from approval.totals import COUNT, Reached
 from approval.votes import Approval, Shown, State, Vote
 from connectors.common.jsontext import Json
-from connectors.common.outputs import IfAny, Output
+from connectors.common.plain import Plain
 from connectors.common.text import counted, iso, shorten, spoken_span, spoken_time
 
 ALWAYS_ASKS = "this action always needs approval"
@@ -26,17 +26,17 @@ REOPENED = "it was approved, but its approvers or their number changed before it
 RESTORED = "Stopline was restored from a backup, and this may have been answered already"
 
 
-class AskedEffect(Output):
-    id: str = pydantic.Field(description="For a decision's `drop`.")
+class AskedEffect(Plain):
+    id: Annotated[str, Meta(description="For a decision's `drop`.")]
     tool: str
     arguments: Json
     dropped: bool
 
 
-class ApprovalObject(Output):
+class ApprovalObject(Plain):
     id: str
     run_id: str
-    workspace: IfAny = None
+    workspace: str | None = None
     state: State
     title: str
     summary: str
@@ -46,15 +46,15 @@ class ApprovalObject(Output):
     method: str | None
     destination: str | None
     arguments: Json
-    body: Any = pydantic.Field(
-        description="What is sent, when the tool's template makes that differ from the arguments."
-    )
-    text: str = pydantic.Field(description="The arguments as lines of `Label: value`.")
+    body: Annotated[
+        Any, Meta(description="What is sent, when the tool's template makes that differ from the arguments.")
+    ]
+    text: Annotated[str, Meta(description="The arguments as lines of `Label: value`.")]
     digest: str
-    send_at: IfAny = None
-    effects: list[AskedEffect] = pydantic.Field(
-        [], exclude_if=lambda rows: not rows, description="The rows or steps, if it asks about several together."
-    )
+    send_at: str | None = None
+    effects: Annotated[
+        list[AskedEffect], Meta(description="The rows or steps, if it asks about several together.")
+    ] = []
     editable: list[str] | None
     approvers: list[str]
     quorum: int
@@ -62,9 +62,9 @@ class ApprovalObject(Output):
     decided_by: list[str]
     edited: bool
     comment: str | None
-    changes_requested: bool = pydantic.Field(description="It was rejected with `request_changes`.")
-    redraft: str | None = pydantic.Field(description="For an agent's new draft: what was asked for, and what changed.")
-    url: str = pydantic.Field(description="The approval page. Whoever holds this link can decide.")
+    changes_requested: Annotated[bool, Meta(description="It was rejected with `request_changes`.")]
+    redraft: Annotated[str | None, Meta(description="For an agent's new draft: what was asked for, and what changed.")]
+    url: Annotated[str, Meta(description="The approval page. Whoever holds this link can decide.")]
     created_at: str
     expires_at: str
 

@@ -3,11 +3,12 @@
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from approval.conditions import as_number
 from connectors.common.inputs import PLAIN_NUMBER, Duration, Input, Listed, is_grouped, misplaced
 from connectors.common.jsontext import Json, as_content, lookup
+from connectors.common.plain import Plain
 from connectors.common.text import spoken_span
 
 COUNT = "count"
@@ -52,7 +53,7 @@ class Total(Input):
         return f"{what}{of} in {spoken_span(self.within)} is {'above' if self.op == '>' else 'at least'} {self.value}"
 
 
-class Reached(BaseModel):
+class Reached(Plain):
     """What a total came to with one request."""
 
     total: str

@@ -3,16 +3,15 @@
 from datetime import UTC, tzinfo
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
-
 from approval.totals import Reached
+from connectors.common.plain import Plain
 from connectors.common.text import spoken_time
 
 Decision = Literal["approve", "reject", "request_changes"]  # the last is a no, after which an agent drafts again
 State = Literal["pending", "approved", "rejected", "expired", "withdrawn"]
 
 
-class Voter(BaseModel):
+class Voter(Plain):
     name: str
     # Slack vouches for its user and a key for its holder; a link shows only that someone had it.
     via: Literal["link", "slack", "key"]
@@ -25,7 +24,7 @@ class Vote(Voter):
     at: float
 
 
-class Shown(BaseModel):
+class Shown(Plain):
     """The request as approvers see it."""
 
     digest: str
@@ -38,21 +37,21 @@ class Shown(BaseModel):
     send_at: float | None = None  # the digest covers it, and the fingerprint does not
 
 
-class Approval(BaseModel):
+class Approval(Plain):
     id: str
     state: State = "pending"
     shown: Shown
     because: str
     reached: Reached | None = None  # if it is asked about because of a total
-    approvers: list[str] = Field(default_factory=list)
+    approvers: list[str] = []
     quorum: int = 1
     editable: list[str] | None = None
     asked_at: float
     expires_at: float
     remind_at: float | None = None
     decided_at: float | None = None
-    votes: list[Vote] = Field(default_factory=list)
-    void: list[Vote] = Field(default_factory=list)  # those with a comment, from before an edit
+    votes: list[Vote] = []
+    void: list[Vote] = []  # those with a comment, from before an edit
     revision: int = 0  # how often the request has changed since it was first asked
     edited_by: str | None = None
     amended: int = 0  # how often it has been reopened, had a yes taken back, or had its approvers or quorum changed

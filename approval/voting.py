@@ -2,6 +2,8 @@
 
 from datetime import UTC, tzinfo
 
+from msgspec import structs
+
 from approval.approvers import is_person, kind_of
 from approval.votes import Approval, Decision, Vote, Voter
 from connectors.common.problem import Problem
@@ -42,7 +44,7 @@ def stale() -> Problem:
 def cast(approval: Approval, voter: Voter, decision: Decision, comment: str | None, now: float) -> None:
     said = (vote.comment for vote in approval.votes if (vote.name, vote.decision) == (voter.name, decision))
     comment = comment or next(said, None)
-    vote = Vote(**voter.model_dump(), decision=decision, counted=counts(approval, voter), comment=comment, at=now)
+    vote = Vote(**structs.asdict(voter), decision=decision, counted=counts(approval, voter), comment=comment, at=now)
     approval.votes = [*(earlier for earlier in approval.votes if earlier.name != voter.name), vote]
     if decision != "approve" or len(approval.agreed) >= approval.quorum:
         approval.close("approved" if decision == "approve" else "rejected", now)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec import structs
+
 from connectors.common.text import DAY
 from jobs.model import Spec
 from jobs.rules import indexes
@@ -40,7 +42,7 @@ def clone(store: Any, run_id: str, copies: int) -> dict[str, str]:
 
 def _names(run_id: str, spec: Spec, key: str) -> list[bytes]:
     """All that tells one run's records from another's. Effect ids share the part after `run_`."""
-    record = start.record_name(spec.model_copy(update={"idempotency_key": key}))
+    record = start.record_name(structs.replace(spec, idempotency_key=key))
     return [name.encode() for name in (run_id.removeprefix("run_"), key, indexes.request(key), record)]
 
 

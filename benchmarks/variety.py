@@ -4,6 +4,8 @@ import random
 from dataclasses import dataclass
 from itertools import accumulate, product
 
+from msgspec import structs
+
 from connectors.common.jsontext import Json
 from connectors.common.text import DAY
 from jobs.history import rows
@@ -61,13 +63,13 @@ def copy_of(real: Run, events: list[Json], number: int, at: float) -> rows.Rows:
     assert effect.response
     arguments = {"order": about.reference, "to": about.mail, "amount": about.amount}
     arguments |= {"channel": about.channel, "note": about.note}
-    response = effect.response.model_copy(update={"body": {"id": about.receipt, "status": "succeeded"}})
+    response = structs.replace(effect.response, body={"id": about.receipt, "status": "succeeded"})
     spec = {"title": f"{about.reference} for {about.name}", "subject": about.mail}
     spec |= {"idempotency_key": f"ticket-{about.receipt[3:]}"}
-    changes = {"id": run_id, "created_at": at, "settled_at": at + 1, "spec": real.spec.model_copy(update=spec)}
-    changes["effects"] = [effect.model_copy(update={"tool": about.tool, "arguments": arguments, "response": response})]
+    changes = {"id": run_id, "created_at": at, "settled_at": at + 1, "spec": structs.replace(real.spec, **spec)}
+    changes["effects"] = [structs.replace(effect, tool=about.tool, arguments=arguments, response=response)]
     told = [
         event | {"id": f"{run_id}-{n}", "run_id": run_id} | ({"comment": about.comment} if event.get("comment") else {})
         for n, event in enumerate(events, 1)
     ]
-    return rows.of(real.model_copy(update=changes), told)
+    return rows.of(structs.replace(real, **changes), told)

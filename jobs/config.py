@@ -1,6 +1,7 @@
 """The settings as runs see them. jobs/settings/ makes them, and they never change: a new `Setup` takes their place."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
@@ -21,7 +22,7 @@ from jobs.tools import Tool
 from jobs.vault import SetupChanged, Vault
 
 UNNAMED = "default"  # what people call the setting `provider`
-DEFAULT_LIMITS = Limits(max_seconds=600, max_steps=20)
+DEFAULT_LIMITS = Limits(max_seconds=600.0, max_steps=20)
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Setup:
     proxy_url: str | None = field(default=None, repr=False)
     proxy_hosts: tuple[str, ...] = ()
     image_hosts: Sequence[str] = ()
-    limits: Limits = field(default_factory=DEFAULT_LIMITS.model_copy)
+    limits: Limits = field(default_factory=lambda: copy(DEFAULT_LIMITS))
     retention: float = 30 * DAY
     review_expires_in: float = 7 * DAY
     digest_after: float = 60

@@ -2,14 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from msgspec import field, structs
 
 from approval.votes import Approval
 from connectors.common.jsontext import Json, digest
+from connectors.common.plain import Plain
 from connectors.providers.conversation import Call
-from jobs.watching import Index, Plain, Watched
+from jobs.watching import Index, Watched
 
 FORMAT = 2
 ERASED = "[erased]"  # stands for a text that an erasure has taken
@@ -122,7 +124,7 @@ class Engine(Plain):
 
     provider: str | None = None
     model: str
-    options: Json = Field(default_factory=dict)
+    options: Json = {}
 
 
 class Agent(Plain):
@@ -130,13 +132,13 @@ class Agent(Plain):
     instructions: str | None = None
     model: str
     provider: str | None = None  # None is the `provider` setting, which has no name
-    tools: list[Target] = Field(default_factory=list)
-    hosted_tools: list[Json] = Field(default_factory=list)
+    tools: list[Target] = []
+    hosted_tools: list[Json] = []
     output_schema: Json | None = None
     post_to: Target | None = None
     post_field: str = "text"
     safety_identifier: str | None = None
-    options: Json = Field(default_factory=dict)
+    options: Json = {}
     on_limit: Literal["review", "stop"] = "review"
     on_reject: Literal["stop", "continue"] = "stop"
 
@@ -149,17 +151,17 @@ class Spec(Plain):
     workspace: str | None = None
     idempotency_key: str
     key_record: str | None = None  # the shared record of that key, once the key itself is erased
-    fingerprint: dict[str, str] = Field(default_factory=dict)
+    fingerprint: dict[str, str] = {}
     title: str | None = None
     subject: str | None = None  # whom it is about, for search and erasure
     over_mcp: bool = False  # someone else's agent called a tool
     context: Any = None
-    approvers: list[str] = Field(default_factory=list)
+    approvers: list[str] = []
     expires_in: float | None = None
     report_within: float | None = None
-    inline: list[str] = Field(default_factory=list)
+    inline: list[str] = []
     agent: Agent | None = None
-    display: dict[str, str] = Field(default_factory=dict)
+    display: dict[str, str] = {}
     batch: bool = False  # its effects are rows, none of which holds up the others
     together: bool = False  # nothing is sent until all of its effects have the yes that they need
     send_at: float | None = None
@@ -172,9 +174,7 @@ class Spec(Plain):
     format_1: bool = False  # its key and fingerprint were taken with each number as the nearest float
 
 
-class Attempt(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
+class Attempt(Plain, frozen=True):  # type: ignore[misc]
     at: float
     request: str | None = None  # the fingerprint of what was sent
     outcome: Outcome | None = None
@@ -221,9 +221,9 @@ class ErasedKey(Plain):
     tool: list[str] | None = None
 
 
-class Effect(Target, Watched):
+class Effect(Target, Watched, dict=True):
     id: str
-    arguments: Json = Field(default_factory=dict)
+    arguments: Json = {}
     proposed: Json | None = None  # the arguments before an approver changed them
     text: str | None = None  # the JSON that the caller's arguments were read from, if Stopline would write it otherwise
     format_1: bool = False  # it was planned, and may have been approved or tried, with its values spelled the old way
@@ -231,7 +231,7 @@ class Effect(Target, Watched):
     state: EffectState = "planned"
     read_only: bool = False
     must_ask: bool = False
-    display: dict[str, str] = Field(default_factory=dict)
+    display: dict[str, str] = {}
     edited_before: Json | None = None  # the arguments as an approver had changed them in an earlier try
     revises: str | None = None  # the effect that was sent back for changes, of which this is the new draft
     turn: int | None = None
@@ -241,7 +241,7 @@ class Effect(Target, Watched):
     asked: Asked | None = None
     dropped: str | None = None  # by whom. It is `not_sent` once the rest is approved
     repeats: str | None = None  # the first row of its batch with the same arguments
-    shares: list[Share] = Field(default_factory=list)
+    shares: list[Share] = []
     destination: str | None = None
     business_key: str | None = None  # the name of the shared record that this effect holds
     erased_key: ErasedKey | None = None
@@ -249,7 +249,7 @@ class Effect(Target, Watched):
     due_at: float | None = None  # when a workflow's claim is overdue or, once it has claimed, its report
     not_before: float = 0
     throttled: bool = False  # it stands in the line of its tool's rate_limit
-    attempts: list[Attempt] = Field(default_factory=list)
+    attempts: list[Attempt] = []
     retry_until: float | None = None
     receiver_dedupes: bool = False  # as the tool said at the last attempt
     probes_left: int = 0
@@ -283,22 +283,18 @@ class Effect(Target, Watched):
         return (self.state, "probing") if self.state == "unknown" and self.probes_left else (self.state,)
 
     def amend_attempt(self, number: int, **changes: object) -> None:
-        self.attempts = [a.model_copy(update=changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
+        self.attempts = [structs.replace(a, **changes) if n == number else a for n, a in enumerate(self.attempts, 1)]
 
 
 class Turn(Plain):
     """One completed response, and whatever the model must be told about it besides its effects."""
 
     text: str = ""
-    calls: list[Call] = Field(default_factory=list)
-    output: list[Json] = Field(
-        default_factory=list
-    )  # in its provider's own format, with the reasoning. It is only ever replayed
+    calls: list[Call] = []
+    output: list[Json] = []  # in its provider's own format, with the reasoning. It is only ever replayed
     source: str = ""  # the API, provider and model that can read that
-    refusals: dict[str, str] = Field(default_factory=dict)  # by call's id: why the call was not made
-    results: dict[str, Json] = Field(
-        default_factory=dict
-    )  # in a turn that a retry has taken over: what the model was told of each call
+    refusals: dict[str, str] = {}  # by call's id: why the call was not made
+    results: dict[str, Json] = {}  # in a turn that a retry has taken over: what the model was told of each call
     feedback: str | None = None
 
 
@@ -385,9 +381,7 @@ class Message(Plain):
     face: str | None = None  # the state of the approval that a Slack message shows
 
 
-class Run(Plain):
-    __slots__ = ("_index",)
-
+class Run(Plain, dict=True):
     id: str
     spec: Spec
     created_at: float
@@ -403,17 +397,15 @@ class Run(Plain):
     proceeds: str | None = None  # the waiter that gets `proceed`
     send_at: float | None = None  # an approver may have changed it
     gathered: bool = False  # all that needs a yes has been put to people together
-    leads: list[str] = Field(
-        default_factory=list
-    )  # the effects that hold such a question, until its answer has been passed on
-    limits: Limits = Field(default_factory=Limits)
-    usage: Usage = Field(default_factory=Usage)
+    leads: list[str] = []  # the effects that hold such a question, until its answer has been passed on
+    limits: Limits = field(default_factory=Limits)
+    usage: Usage = field(default_factory=Usage)
     running_since: float | None = None
     moved_to: Engine | None = None  # by a resume
     step: Step | None = None
     tries: int = 0
-    abandoned: list[Abandoned] = Field(default_factory=list)
-    provider: ProviderNote = Field(default_factory=ProviderNote)
+    abandoned: list[Abandoned] = []
+    provider: ProviderNote = field(default_factory=ProviderNote)
     watched_from: int = 0  # turns before this one count toward no loop and no inconsistency
     invalid_calls: int = 0  # turns in a row that made no valid call
     faults: int = 0
@@ -428,25 +420,19 @@ class Run(Plain):
     undo_news: str | None = None  # how that ended, in words
     dismissed: bool = False  # a failed undo that a person has taken off the inbox
     reviews: int = 0  # how often people have acted on it
-    forms: list[str] = Field(default_factory=list)  # the marks of the last forms that changed it
-    cannot_undo: list[str] = Field(
-        default_factory=list
-    )  # on an undo run: the tools whose effects it has to leave standing
-    quotes: list[str] = Field(
-        default_factory=list
-    )  # the runs whose reply or arguments it has taken from a business key
+    forms: list[str] = []  # the marks of the last forms that changed it
+    cannot_undo: list[str] = []  # on an undo run: the tools whose effects it has to leave standing
+    quotes: list[str] = []  # the runs whose reply or arguments it has taken from a business key
     erased_at: float | None = None  # what is kept from then on is in rules/runs/blanking.py
     # Each item of these lists is stored by itself, so a commit writes only those that changed.
-    effects: list[Effect] = Field(default_factory=list)
-    earlier: list[Effect] = Field(default_factory=list)  # the applied writes of the runs that this one retries
-    inherited: list[Turn] = Field(
-        default_factory=list
-    )  # their turns, if it was retried on a provider or model that someone named
-    turns: list[Turn] = Field(default_factory=list)
-    responses: list[str] = Field(default_factory=list)
-    waiters: list[Waiter] = Field(default_factory=list)
-    messages: list[Message] = Field(default_factory=list)
-    events: list[Json] = Field(default_factory=list, exclude=True)  # not yet committed
+    effects: list[Effect] = []
+    earlier: list[Effect] = []  # the applied writes of the runs that this one retries
+    inherited: list[Turn] = []  # their turns, if it was retried on a provider or model that someone named
+    turns: list[Turn] = []
+    responses: list[str] = []
+    waiters: list[Waiter] = []
+    messages: list[Message] = []
+    events: list[Json] = []  # not yet committed
 
     @property
     def settled(self) -> bool:
@@ -464,9 +450,7 @@ class Run(Plain):
     @property
     def engine(self) -> Engine:
         agent = self.agent
-        return self.moved_to or Engine.model_construct(
-            provider=agent.provider, model=agent.model, options=agent.options
-        )
+        return self.moved_to or Engine(provider=agent.provider, model=agent.model, options=agent.options)
 
     def having(self, *states: EffectState) -> list[Effect]:
         if len(effects := self.effects) > _FEW_EFFECTS:
@@ -494,10 +478,12 @@ class Run(Plain):
     def _positions(self, standings: Sequence[Standing]) -> list[set[int]]:
         if len(self.effects) <= _FEW_EFFECTS:
             return [{n for n, effect in enumerate(self.effects) if each in effect.standings()} for each in standings]
-        if (index := getattr(self, "_index", None)) is None:
-            object.__setattr__(self, "_index", index := Index(Effect.standings))
-        positions = index.of(self.effects)
+        positions = self._index.of(self.effects)
         return [positions[standing] for standing in standings]
+
+    @cached_property
+    def _index(self) -> Index[Effect]:
+        return Index(Effect.standings)
 
     def approval_of(self, effect: Effect) -> Approval | None:
         """Its own, or that of the question in which it was put together with others."""
@@ -586,6 +572,6 @@ class Subscription(Plain):
 class Controls(Plain):
     """What applies to every run. Each commit checks that it read the current version."""
 
-    pauses: list[Pause] = Field(default_factory=list)
-    lifted: list[Lifted] = Field(default_factory=list)  # the last few, for a page that still shows one
-    subscriptions: list[Subscription] = Field(default_factory=list)
+    pauses: list[Pause] = []
+    lifted: list[Lifted] = []  # the last few, for a page that still shows one
+    subscriptions: list[Subscription] = []

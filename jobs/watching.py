@@ -2,40 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel
+from connectors.common.plain import Plain
 
 
-class Plain(BaseModel):
-    """Assigned to and compared as any object is. pydantic's own ways cost more than the rules that use them."""
-
-    __setattr__ = object.__setattr__
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and self.__dict__ == other.__dict__
-
-
-class Watched(Plain):
+class Watched(Plain, dict=True):
     """It tells those who follow it of each assignment. A copy of it is followed by nobody."""
 
-    __slots__ = ("_followers",)
-
     def __setattr__(self, name: str, value: Any) -> None:
-        self.__dict__[name] = value
-        for changed, position in _followers_of(self):
+        super().__setattr__(name, value)
+        for changed, position in self.followers:
             changed.add(position)
+
+    @cached_property
+    def followers(self) -> list[tuple[set[int], int]]:
+        return []
 
 
 T = TypeVar("T", bound=Watched)
-_FOLLOWERS: Any = Watched.__dict__["_followers"]
-
-
-def _followers_of(part: Watched) -> tuple[tuple[set[int], int], ...]:
-    try:
-        return _FOLLOWERS.__get__(part)  # type: ignore[no-any-return]
-    except AttributeError:
-        return ()
 
 
 class Changes:
@@ -51,7 +37,7 @@ class Changes:
         if parts is not self._parts:
             self._parts, self._followed, self._changed = parts, 0, set()
         for position in range(self._followed, len(parts)):
-            _FOLLOWERS.__set__(parts[position], (*_followers_of(parts[position]), (self._changed, position)))
+            parts[position].followers.append((self._changed, position))
             self._changed.add(position)
         found, self._followed = set(self._changed), len(parts)
         self._changed.clear()

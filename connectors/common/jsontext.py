@@ -3,7 +3,8 @@
 import codecs
 import hashlib
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgspec
 from pydantic import BaseModel
@@ -18,6 +19,7 @@ MAX_VALUES = 200_000
 LEGACY_CHARSETS = ("iso-8859-1", "latin1", "windows-1252")
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 def decode(content: bytes, charset: str = "utf-8") -> str:
@@ -98,9 +100,9 @@ def indented(value: Any) -> str:
     return msgspec.json.format(dump(value), indent=2)
 
 
-def stored(model: BaseModel, exclude: set[str] | None = None) -> str:
+def stored(setting: BaseModel) -> str:
     """Without its defaults."""
-    return encode(model.__pydantic_serializer__.to_python(model, exclude=exclude, exclude_defaults=True)).decode()
+    return dump(setting.model_dump(exclude_defaults=True))
 
 
 def size(value: Any) -> int:
@@ -111,6 +113,11 @@ def size(value: Any) -> int:
 def load(text: str | bytes) -> Any:
     """Read JSON that Stopline wrote itself."""
     return _decode(text)
+
+
+def reader(kind: type[T]) -> Callable[[str | bytes], T]:
+    """Like `load`, but into a `Plain`. It raises ValueError for what does not fit."""
+    return msgspec.json.Decoder(kind, strict=False, float_hook=numbers.read).decode
 
 
 def digest(*values: Any) -> str:

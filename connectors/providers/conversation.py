@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pydantic import BaseModel
-
 from connectors.common.jsontext import Json, as_text
+from connectors.common.plain import Plain
 
 
-class Call(BaseModel):
+class Call(Plain):
     id: str  # "" in an answer that gave none. In a conversation, each is there and no two are alike
     name: str
     arguments: str  # JSON text, as the model wrote it. It may be invalid

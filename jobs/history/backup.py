@@ -33,8 +33,11 @@ def dump(history: History, stored: set[str]) -> Iterator[Json]:
         if not page:
             break
         for run_id, document in documents:
-            run = rows.run_in(document).model_dump(exclude_defaults=True)
-            yield {"kept": run, "format": FORMAT, "events": told[run_id]}
+            yield {
+                "kept": jsontext.load(jsontext.encode(rows.run_in(document))),
+                "format": FORMAT,
+                "events": told[run_id],
+            }
         after = page[-1]
     with history.database.reading() as connection:
         loose = connection.scalars(
@@ -51,7 +54,9 @@ def restore(history: History, entries: Iterable[Json]) -> int:
         with history.database.writing() as connection:
             for run_id in connection.scalars(sql.select(runs.c.id).where(runs.c.id.in_(list(kept)))):
                 del kept[run_id]
-            copies = [rows.of(migrations.migrated(e["kept"], e["format"]), e["events"]) for e in kept.values()]
+            copies = [
+                rows.of(migrations.migrated(jsontext.dump(e["kept"]), e["format"]), e["events"]) for e in kept.values()
+            ]
             writing.save(connection, copies)
             writing.save_loose_events(connection, [rows.of_event(e["event"]) for e in some if "event" in e])
         added += len(kept)

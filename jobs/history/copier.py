@@ -13,8 +13,7 @@ import structlog
 from jobs.history import rows, writing
 from jobs.history.history import History, HistoryUnavailable
 from jobs.history.tables import progress
-from jobs.model import FORMAT
-from jobs.store import codec, migrations, trail
+from jobs.store import codec, trail
 from jobs.store.faults import NewerFormat
 from jobs.store.reader import shown_event
 from jobs.store.store import Store
@@ -116,10 +115,9 @@ class Copier:
 def _rows_of(run_id: str, fields: list[bytes], lines: list[bytes]) -> rows.Rows | None:
     """A run that cannot be read must not hold up all the others."""
     try:
-        stored, written_in = codec.assembled(codec.text_fields(fields))
-        run = migrations.migrated(stored, written_in)
+        run = codec.decode(codec.text_fields(fields))
         events = [shown_event(line, run_id, position) for position, line in enumerate(lines)]
-        return None if run.spec.test else rows.of(run, events, stored if written_in == FORMAT else None)
+        return None if run.spec.test else rows.of(run, events)
     except NewerFormat:
         raise
     except Exception as error:

@@ -4,11 +4,13 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec.structs import asdict, replace
+
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from jobs.history import terms
 from jobs.history.history import Kept
-from jobs.model import FORMAT, Run
+from jobs.model import FORMAT, Effect, Run
 from jobs.rules.runs import blanking
 from jobs.store import ids, migrations
 
@@ -29,12 +31,10 @@ class Rows:
     terms: set[int]
 
 
-def of(run: Run, events: list[Json], stored: Json | None = None) -> Rows:
-    """`events` are as the API gives them. `stored` is the JSON that the run was made from, and is used up."""
+def of(run: Run, events: list[Json]) -> Rows:
+    """`events` are as the API gives them."""
     if run.erased_at:  # a repeat of its request may have put something on it since
-        plain = Run.model_construct(**dict(run))
-        run, events = blanking.run(plain, run.erased_at), [blanking.event(event) for event in events]
-        stored = None
+        run, events = blanking.run(run, run.erased_at), [blanking.event(event) for event in events]
     spec, engine = run.spec, run.engine if run.spec.agent else None
     whose: Json = {"workspace": spec.workspace or "", "key_name": spec.key_name}
     own = whose | {"run_id": run.id}
@@ -60,7 +60,7 @@ def of(run: Run, events: list[Json], stored: Json | None = None) -> Rows:
         "closed_at": run.settled_at if run.status in ("completed", "stopped") else None,
         "erased_at": run.erased_at,
         "place": ids.place(run.id),
-        "document": _document(stored or run.model_dump(exclude_defaults=True)),
+        "document": _document(run),
     }
     effects: list[Json] = [
         own
@@ -99,28 +99,31 @@ def of_event(event: Json, workspace: str | None = None, key_name: str = "") -> E
 
 def run_in(document: str) -> Kept:
     stored = jsontext.load(document)
-    run = migrations.migrated(stored["run"], stored["format"])
-    return Kept.model_construct(**dict(run))
+    return Kept(**asdict(migrations.migrated(jsontext.dump(stored["run"]), stored["format"])))
 
 
-def _document(plain: Json) -> str:
+def _document(run: Run) -> str:
     """What is sealed is left out, not copied sealed: STOPLINE_SECRET must not open anything here."""
-    if sealed := plain["spec"].get("inline"):
-        plain["spec"]["inline"] = [""] * len(sealed)
-    for engine in filter(None, [plain["spec"].get("agent"), plain.get("moved_to")]):
-        engine.pop("options", None)
-    for effect in (*plain.get("effects", ()), *plain.get("earlier", ())):
-        effect.pop("true_reply", None)
-        (effect.get("undoes") or {}).pop("true_reply", None)
-    for turn in (*plain.get("turns", ()), *plain.get("inherited", ())):
-        turn.pop("output", None)
-    for waiter in plain.get("waiters", ()):
-        waiter["url"] = ""
-    for message in plain.get("messages", ()):
-        message.pop("body", None)
-    for name in ("abandoned", "forms"):
-        plain.pop(name, None)
-    return jsontext.dump({"format": FORMAT, "run": plain})
+    agent = run.spec.agent and replace(run.spec.agent, options={})
+    kept = replace(
+        run,
+        spec=replace(run.spec, inline=[""] * len(run.spec.inline), agent=agent),
+        moved_to=run.moved_to and replace(run.moved_to, options={}),
+        effects=list(map(_unsealed, run.effects)),
+        earlier=list(map(_unsealed, run.earlier)),
+        turns=[replace(turn, output=[]) for turn in run.turns],
+        inherited=[replace(turn, output=[]) for turn in run.inherited],
+        waiters=[replace(waiter, url="") for waiter in run.waiters],
+        messages=[replace(message, body=None) for message in run.messages],
+        abandoned=[],
+        forms=[],
+        events=[],
+    )
+    return jsontext.dump({"format": FORMAT, "run": kept})
+
+
+def _unsealed(effect: Effect) -> Effect:
+    return replace(effect, true_reply=None, undoes=effect.undoes and replace(effect.undoes, true_reply=None))
 
 
 def _decisions(run: Run, events: list[Json]) -> tuple[list[Json], list[Json]]:

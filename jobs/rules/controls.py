@@ -3,6 +3,8 @@
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from msgspec import structs
+
 from connectors.common.problem import Problem
 from jobs.config import Setup, Workspace
 from jobs.model import Effect, Lifted, Pause, Run, Subscription
@@ -32,7 +34,7 @@ def pause(hold: Hold, by: str, note: str | None, world: World, mark: str | None 
     imposed = bool(hold.workspace) and not world.setup.grant(by).workspace
     pauses = [*others, Pause(**hold._asdict(), imposed=imposed, by=by, note=note, at=world.now, form=mark)]
     event = {"type": "pause.started", **hold._asdict(), "by": by, "note": note}
-    world.change_controls(controls.model_copy(update={"pauses": pauses}), event)
+    world.change_controls(structs.replace(controls, pauses=pauses), event)
 
 
 def unpause(hold: Hold, by: str, world: World, whose: str | None = None) -> None:
@@ -74,7 +76,7 @@ def pauses_in(space: Workspace, pauses: list[Pause]) -> list[Pause]:
         return pauses
     hosts = {_plain(urlsplit(tool.url).hostname) for tool in space.tools.values()}
     return [
-        held if held.workspace else held.model_copy(update={"note": None})
+        held if held.workspace else structs.replace(held, note=None)
         for held in pauses
         if held.workspace == space.name
         or (
@@ -94,10 +96,10 @@ def _lift(ended: list[Pause], hold: Hold, by: str, mark: str | None, world: Worl
     pauses = [held for held in controls.pauses if held not in ended]
     lifted = [
         *controls.lifted,
-        *(Lifted(pause=held.model_copy(update={"note": None}), by=by, at=world.now, form=mark) for held in ended),
+        *(Lifted(pause=structs.replace(held, note=None), by=by, at=world.now, form=mark) for held in ended),
     ]
     event = {"type": "pause.lifted", **hold._asdict(), "by": by, "paused_by": [p.by for p in ended]}
-    world.change_controls(controls.model_copy(update={"pauses": pauses, "lifted": lifted[-_LIFTED_KEPT:]}), event)
+    world.change_controls(structs.replace(controls, pauses=pauses, lifted=lifted[-_LIFTED_KEPT:]), event)
 
 
 def subscribe(subscription: Subscription, world: World) -> None:
@@ -106,7 +108,7 @@ def subscribe(subscription: Subscription, world: World) -> None:
         detail = f"There are already {MAX_SUBSCRIPTIONS} subscriptions. Delete one that is no longer used."
         raise Problem(409, "too_many_subscriptions", detail)
     event = {"type": "subscription.started", "to": subscription.waiter.shown_url, "by": subscription.key_name}
-    changed = world.controls.model_copy(update={"subscriptions": [*others, subscription]})
+    changed = structs.replace(world.controls, subscriptions=[*others, subscription])
     world.change_controls(changed, event | {"workspace": subscription.waiter.workspace})
 
 
@@ -119,7 +121,7 @@ def unsubscribe(subscription_id: str, by: str, world: World, *, any_key: bool) -
         return False
     event = {"type": "subscription.ended", "subscription_id": subscription_id, "by": by}
     kept = [known for known in world.controls.subscriptions if known is not found]
-    changed = world.controls.model_copy(update={"subscriptions": kept})
+    changed = structs.replace(world.controls, subscriptions=kept)
     world.change_controls(changed, event | {"workspace": found.waiter.workspace})
     return True
 
@@ -128,7 +130,7 @@ def forget(workspace: str, by: str, world: World) -> None:
     """So that a later workspace of the same name inherits no pause, and tells no stranger of its runs."""
     pauses = [held for held in world.controls.pauses if held.workspace != workspace]
     subscriptions = [known for known in world.controls.subscriptions if known.workspace != workspace]
-    changed = world.controls.model_copy(update={"pauses": pauses, "subscriptions": subscriptions})
+    changed = structs.replace(world.controls, pauses=pauses, subscriptions=subscriptions)
     if changed != world.controls:
         world.change_controls(changed, {"type": "workspace.cleared", "workspace": workspace, "by": by})
 

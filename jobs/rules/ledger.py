@@ -3,6 +3,8 @@
 No other module writes an effect's state, so a move that is not in TRANSITIONS cannot be stored.
 """
 
+from msgspec import structs
+
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from jobs.model import Effect, EffectState, Run, StopReason
@@ -84,7 +86,7 @@ def publish_key(effect: Effect, world: World) -> None:
     elif effect.state == "applied":
         record |= {
             "arguments": effect.arguments,
-            "response": effect.response and effect.response.model_dump(),
+            "response": effect.response and structs.asdict(effect.response),
         }
     _replace(effect.business_key, held, record, world)
 

@@ -7,6 +7,8 @@ way as one figure, and what was sent as a list of [first, last, amount], oldest 
 from decimal import Decimal
 from typing import Any
 
+from msgspec import structs
+
 from approval.totals import Reached, Total
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -48,7 +50,7 @@ def follow(effect: Effect, world: World) -> None:
     """After a change of its state. What provably did not go is given back, and counts again if it turns out to have."""
     counts, sent_at, shares = effect.state not in ("failed", "not_sent", "duplicate"), _sent_at(effect, world), []
     for share in effect.shares:
-        shares.append(now := share.model_copy(update={"counts": counts, "sent_at": sent_at}))
+        shares.append(now := structs.replace(share, counts=counts, sent_at=sent_at))
         if now != share:
             _book(share, -1, world)
             _book(now, 1, world)

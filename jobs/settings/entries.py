@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from approval.conditions import FROM_FILE
 from connectors.channels.settings import EmailSettings, SlackSettings
 from connectors.common import echoes, jsontext
+from connectors.common.plain import Plain
 from connectors.mcp.definitions import Pin
 from connectors.providers.settings import ProviderSettings
 from jobs.settings.keys import StoredKey
@@ -56,7 +57,7 @@ class Address(NamedTuple):
         return f"{self.section}.{name}" if name else self.section
 
 
-class Stored(BaseModel):
+class Stored(Plain):
     """As the store and a backup have it. Changing this, or a model that it seals, changes the stored format."""
 
     sealed: str

@@ -1,5 +1,6 @@
 """The limits that a run or the file may set."""
 
+from msgspec import structs
 from pydantic import Field
 
 from connectors.common.inputs import Duration, Input, Number
@@ -17,4 +18,4 @@ class LimitFields(Input):
 
     def limits(self, defaults: Limits | None = None) -> Limits:
         given = self.model_dump(include=set(LimitFields.model_fields), exclude_none=True)
-        return (defaults or Limits()).model_copy(update=given)
+        return structs.replace(defaults or Limits(), **given)

@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from pydantic import BaseModel
-
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
+from connectors.common.plain import Plain
 from connectors.common.problem import Problem
 from jobs.model import FORMAT, Controls, Run
 from jobs.rules import controls, indexes
@@ -30,7 +29,7 @@ _UNFINISHED = "A restore has not finished. If it was interrupted, run it again."
 _FINISHED = "Restored from a backup. Review the unfinished runs, then unpause."
 
 
-class Header(BaseModel):
+class Header(Plain, omit_defaults=False):
     stopline_backup: int
     controls: Controls
     seal: str
@@ -56,7 +55,7 @@ def dump(
     for run in store.read.every(indexes.ALL):
         stored.add(run.id)
         counts["run"] += 1
-        yield jsontext.dump({"run": run.model_dump(exclude_defaults=True), "events": store.read.events(run.id)})
+        yield jsontext.dump({"run": run, "events": store.read.events(run.id)})
     for entry in history(stored):
         counts[_kind(entry)] += 1
         yield jsontext.dump(entry)
@@ -114,7 +113,7 @@ def _restore_run(entry: Json, written_in: int, world: Transaction) -> None:
 
 
 def _run_of(entry: Json, written_in: int) -> Run:
-    run = migrations.migrated(entry["run"], written_in)
+    run = migrations.migrated(jsontext.dump(entry["run"]), written_in)
     for event in entry["events"]:
         facts = {name: fact for name, fact in event.items() if name not in ("id", "run_id")}
         run.events.append(facts | {"at": datetime.fromisoformat(event["at"]).timestamp()})
@@ -130,7 +129,7 @@ def check(lines: Iterable[str]) -> tuple[Header, int]:
         counts = Counter[str]()
         for entry in entries:
             if entry == _closing(counts):
-                return Header.model_validate(header), counts["run"]
+                return jsontext.reader(Header)(jsontext.encode(header)), counts["run"]
             counts[kind := _kind(entry)] += 1
             if kind == "event":
                 datetime.fromisoformat(entry["event"]["at"])

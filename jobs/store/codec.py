@@ -1,9 +1,11 @@
 """A run as the fields of a Redis hash: one for each part that can change by itself."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import compress, count
 from operator import ne
-from typing import Any
+
+from msgspec import UNSET, structs
 
 from connectors.common import jsontext
 from jobs.model import FORMAT, Run
@@ -14,7 +16,7 @@ from jobs.watching import Changes
 _EFFECTS, _OTHERS = ("effects", "earlier"), ("inherited", "turns", "responses", "waiters", "messages")
 _LISTS = (*_EFFECTS, *_OTHERS)
 _APPEND_ONLY = ("inherited", "turns", "responses")  # only the last of each can change
-_NOT_HEAD = {"spec", *_LISTS}
+_NOT_HEAD = dict.fromkeys(("spec", "events", *_LISTS), UNSET)
 
 
 class Encoder:
@@ -31,13 +33,13 @@ class Encoder:
         self.size = sum(len(text) for name, text in stored.items() if name == "spec" or "." in name)
         self._unsaved: dict[str, str] = {}
         current = stored.get("format") == str(FORMAT)
-        self._seen = {name: [_attributes(part) for part in getattr(run, name)] if current else [] for name in _OTHERS}
+        self._seen = {name: list(map(copy, getattr(run, name))) if current else [] for name in _OTHERS}
         self._changes = {name: Changes() for name in _EFFECTS}
         self._in_play = {n for n, effect in enumerate(run.effects) if effect.in_play}
         for name, changes in self._changes.items() if current else []:
             changes.take(getattr(run, name))
         if not current:
-            self._note("spec", jsontext.stored(run.spec))
+            self._note("spec", jsontext.dump(run.spec))
             # These and the size are read without the JSON, as by the scripts.
             plain = {"format": str(FORMAT), "status": run.status, "key": run.spec.key_name}
             for name, text in (plain | ({"workspace": run.spec.workspace} if run.spec.workspace else {})).items():
@@ -53,20 +55,17 @@ class Encoder:
                 continue
             in_play = self._in_play if name == "effects" else set()
             for position in changes.take(effects) | in_play:
-                changed |= self._note(f"{name}.{position}", jsontext.stored(effects[position]))
+                changed |= self._note(f"{name}.{position}", jsontext.dump(effects[position]))
                 (in_play.add if effects[position].in_play else in_play.discard)(position)
         for name, seen in self._seen.items():
             if not (parts := getattr(run, name)):
                 continue
             first = max(len(seen) - 1, 0) if name in _APPEND_ONLY else 0
             seen += [None] * (len(parts) - len(seen))
-            now = parts[first:] if name == "responses" else map(vars, parts[first:])
-            for position in compress(count(first), map(ne, now, seen[first:])):
-                part = parts[position]
-                text = jsontext.dump(part) if isinstance(part, str) else jsontext.stored(part)
-                changed |= self._note(f"{name}.{position}", text)
-                seen[position] = _attributes(part)
-        if self._note("head", jsontext.stored(run, _NOT_HEAD)):
+            for position in compress(count(first), map(ne, parts[first:], seen[first:])):
+                changed |= self._note(f"{name}.{position}", jsontext.dump(parts[position]))
+                seen[position] = copy(parts[position])
+        if self._note("head", jsontext.dump(structs.replace(run, **_NOT_HEAD))):
             changed = True
             self._note("status", run.status)
         return self._note("size", str(self.size)) or changed
@@ -96,11 +95,6 @@ def encode(run: Run) -> dict[str, str]:
 
 
 def decode(parts: Mapping[str, str]) -> Run:
-    return migrations.migrated(*assembled(parts))
-
-
-def assembled(parts: Mapping[str, str]) -> tuple[jsontext.Json, int]:
-    """The run as one JSON value, and its format."""
     if (written_in := int(parts["format"])) > FORMAT:
         raise NewerFormat(written_in)
     pieces = [parts["head"][:-1], f'"spec":{parts["spec"]}']
@@ -109,15 +103,10 @@ def assembled(parts: Mapping[str, str]) -> tuple[jsontext.Json, int]:
         while (item := parts.get(f"{name}.{len(items)}")) is not None:
             items.append(item)
         pieces.append(f'"{name}":[{",".join(items)}]')
-    return jsontext.load(",".join(pieces) + "}"), written_in
+    return migrations.migrated(",".join(pieces) + "}", written_in)
 
 
 def text_fields(reply: Sequence[bytes]) -> dict[str, str]:
     """From the reply to HGETALL."""
     texts = map(bytes.decode, reply)
     return dict(zip(texts, texts, strict=True))
-
-
-def _attributes(part: Any) -> Any:
-    """What to compare the part with next time."""
-    return part if isinstance(part, str) else dict(vars(part))

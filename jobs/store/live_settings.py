@@ -15,6 +15,7 @@ from jobs.store.connection import Connection
 
 REPORT_EVERY = 2
 _HEARD_FOR, _FORGOTTEN_AFTER = 5, 600
+_read = jsontext.reader(Stored)
 
 
 class Outdated(Exception):
@@ -44,7 +45,7 @@ class LiveSettings:
 
     def everything(self) -> dict[str, Stored]:
         fields = codec.text_fields(self._connection.one("HGETALL", keys.SETTING_VALUES))
-        return {address: Stored.model_validate(jsontext.load(text)) for address, text in sorted(fields.items())}
+        return {address: _read(text) for address, text in sorted(fields.items())}
 
     def report(self, process: str, state: Json) -> None:
         """For `doctor`, which cannot look into another process."""
@@ -78,7 +79,7 @@ class LiveSettings:
                 return None
             for address, text in zip(wanted, texts, strict=True):
                 if text:
-                    found[address] = Entry.opened(address, Stored.model_validate(jsontext.load(text)), old.setup.vault)
+                    found[address] = Entry.opened(address, _read(text), old.setup.vault)
         return version, found
 
 
@@ -93,5 +94,5 @@ def commands(changes: Mapping[Address, Stored | None], version: str) -> list[lis
             found += [["HDEL", key, address.text] for key in (keys.SETTINGS, keys.SETTING_VALUES)]
         else:
             found.append(["HSET", keys.SETTINGS, address.text, stored.revision])
-            found.append(["HSET", keys.SETTING_VALUES, address.text, jsontext.stored(stored)])
+            found.append(["HSET", keys.SETTING_VALUES, address.text, jsontext.dump(stored)])
     return found

@@ -32,7 +32,13 @@ def _to_format_2(run: Json) -> None:
 _STEPS: dict[int, Callable[[Json], None]] = {2: _to_format_2}
 
 
-def migrated(run: Json, written_in: int) -> Run:
+_read = jsontext.reader(Run)
+
+
+def migrated(text: str, written_in: int) -> Run:
+    if written_in == FORMAT:
+        return _read(text)
+    run = jsontext.load(text)
     for target in range(written_in + 1, FORMAT + 1):
         _STEPS[target](run)
-    return Run.model_validate(run)
+    return _read(jsontext.encode(run))

@@ -17,6 +17,7 @@ from jobs.store.connection import Connection
 # A page with several filters may come back short, with a cursor, rather than search on for ever.
 _MOST_SCANNED = 20_000
 _AuditEntry = tuple[bytes, dict[bytes, Any]]
+_read_controls = jsontext.reader(Controls)
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Reader:
 
     def versioned_controls(self) -> tuple[str, Controls]:
         version, text = self._connection.one("HMGET", keys.CONTROLS, "version", "json")
-        return (version.decode(), Controls.model_validate(jsontext.load(text))) if version else ("", Controls())
+        return (version.decode(), _read_controls(text)) if version else ("", Controls())
 
     def events(self, run_id: str) -> list[Json]:
         lines = self._connection.one("LRANGE", keys.events(run_id), 0, -1) if self.has(run_id) else []

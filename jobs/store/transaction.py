@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Self
 
 import structlog
+from msgspec.structs import replace
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -247,8 +248,8 @@ class Transaction:
         """A caller who repeats its key is still called back, so the run is left as it is until that is done."""
         run = snapshot.run
         run.events = [blanking.event(event) for event in run.events]
-        if retention.closed_at(run) and jsontext.stored(blank := blanking.run(run, self.now)) != jsontext.stored(run):
-            stored, blank.events = snapshot.encoder.parts, run.events
+        if retention.closed_at(run) and (blank := replace(blanking.run(run, self.now), events=run.events)) != run:
+            stored = snapshot.encoder.parts
             snapshot.run, snapshot.encoder, self._erases = blank, codec.Encoder(blank, {}), True
             self._commands += _in_parts(["HDEL", keys.run(run.id)], sorted(stored - snapshot.encoder.parts))
             self._commands.append(rewrites.ask("erased"))

@@ -8,6 +8,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from msgspec import structs
+
 from jobs.model import LANES
 from jobs.rules import indexes
 from jobs.rules.runs import settings_change
@@ -57,7 +59,7 @@ def reseal_settings(world: Transaction, stored: Mapping[str, Stored]) -> None:
         known = world.settings.stored.get(address := Address.read(text))
         same = known and known.stored and not known.fault and known.stored.revision == setting.revision
         if same and vault.needs_resealing(setting.sealed):
-            changes[address] = setting.model_copy(update={"sealed": vault.seal(vault.open(setting.sealed))})
+            changes[address] = structs.replace(setting, sealed=vault.seal(vault.open(setting.sealed)))
     if changes:
         world.change_settings(changes, next_version(world.settings))
 

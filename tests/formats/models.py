@@ -6,11 +6,13 @@ is part of the data, though it is written nowhere.
 
 from typing import Literal, get_args, get_origin
 
+from msgspec import NODEFAULT, structs, to_builtins
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from approval.votes import Voter
 from connectors.channels.settings import EmailSettings, SlackSettings
+from connectors.common.plain import Plain
 from connectors.mcp.definitions import Pin
 from connectors.providers.settings import ProviderSettings
 from jobs.model import Controls, Run
@@ -32,10 +34,7 @@ def make():
 
 def describe(models):
     """By the name of the class, so that it may move to another module."""
-    described = {
-        model.__name__: {name: _field(field) for name, field in model.model_fields.items() if not field.exclude}
-        for model in models
-    }
+    described = {model.__name__: {name: _field(*field) for name, field in _fields(model).items()} for model in models}
     assert len(described) == len(models), "Two of these models have the same name. Rename the newer one."
     return dict(sorted(described.items()))
 
@@ -74,13 +73,27 @@ def _only_in(field, other):
     return [value for value in field.get("values", []) if value not in other.get("values", [])]
 
 
-def _field(field):
+def _fields(model):
+    """The type and the default of each."""
+    if issubclass(model, BaseModel):
+        return {
+            name: (field.annotation, NODEFAULT if field.is_required() else field.get_default(call_default_factory=True))
+            for name, field in model.model_fields.items()
+            if not field.exclude
+        }
+    return {
+        field.name: (field.type, field.default if field.default_factory is NODEFAULT else field.default_factory())
+        for field in structs.fields(model)
+        if (model, field.name) != (Run, "events")  # those are stored in a list of their own
+    }
+
+
+def _field(annotation, default):
     described = {}
-    if not field.is_required():
-        default = field.get_default(call_default_factory=True)
+    if default is not NODEFAULT:
         plain = default.model_dump(exclude_defaults=True) if isinstance(default, BaseModel) else default
-        described["default"] = to_jsonable_python(plain)
-    literals = [part for part in _parts(field.annotation) if get_origin(part) is Literal]
+        described["default"] = to_jsonable_python(plain, fallback=to_builtins)
+    literals = [part for part in _parts(annotation) if get_origin(part) is Literal]
     return described | ({"values": [value for part in literals for value in get_args(part)]} if literals else {})
 
 
@@ -94,6 +107,6 @@ def _reached(roots):
     found, waiting = set(), list(roots)
     while waiting:
         found.add(model := waiting.pop())
-        parts = [part for field in model.model_fields.values() for part in _parts(field.annotation)]
-        waiting += {part for part in parts if isinstance(part, type) and issubclass(part, BaseModel)} - found
+        parts = [part for annotation, _ in _fields(model).values() for part in _parts(annotation)]
+        waiting += {part for part in parts if isinstance(part, type) and issubclass(part, BaseModel | Plain)} - found
     return found

@@ -3,12 +3,12 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
-from typing import get_args
+from typing import get_args, get_type_hints
 
 import pytest
-from pydantic import BaseModel
 
 from connectors.common import jsontext
+from connectors.common.plain import Plain
 from connectors.common.problem import Problem
 from jobs.history.history import History
 from jobs.model import ERASED, Limits, ProviderNote, Run, Spec, Target
@@ -52,7 +52,7 @@ def age(desk):
 
 
 def models_in(annotation):
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and issubclass(annotation, Plain):
         yield annotation
     for inner in get_args(annotation):
         yield from models_in(inner)
@@ -62,12 +62,12 @@ def test_only_what_is_named_is_kept(desk):
     reached, ahead = set(), [Run]
     while ahead:
         reached.add(kind := ahead.pop())
-        ahead += [inner for name in blanking.KEPT[kind] for inner in models_in(kind.model_fields[name].annotation)]
+        ahead += [inner for name in blanking.KEPT[kind] for inner in models_in(get_type_hints(kind)[name])]
     assert reached == blanking.KEPT.keys()
 
     run = desk.run(desk.effects(("refund", ANNA), callback="https://flow.example/anna"))
     run.spec.inline, run.effects[0].true_reply = ["sealed"], "sealed"
-    assert run.waiters[0].url not in (blank := jsontext.stored(blanking.run(run, desk.now)))
+    assert run.waiters[0].url not in (blank := jsontext.dump(blanking.run(run, desk.now)))
     assert "sealed" not in blank
     assert blanking.event({"type": "x", "by": "k", "new": "anna", "newer": [1]}) == {
         "type": "x",

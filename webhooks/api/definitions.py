@@ -1,9 +1,13 @@
 """Looking at what an MCP server says of a tool, and accepting a change to that."""
 
-from pydantic import BaseModel, Field
+from typing import Annotated
+
+from msgspec import Meta
+from pydantic import Field
 
 from connectors.common.inputs import Input
 from connectors.common.jsontext import Json
+from connectors.common.plain import Plain
 from connectors.mcp.definitions import Definition
 from webhooks.api.routing import route
 from webhooks.use_cases import definitions
@@ -14,16 +18,18 @@ class Acceptance(Input):
     digest: str = Field(description="Of the `changed` definition that you have looked at.")
 
 
-class DefinitionObject(BaseModel):
+class DefinitionObject(Plain):
     description: str
     parameters: Json
     digest: str
 
 
-class PinObject(BaseModel):
+class PinObject(Plain):
     tool: str
     pinned: DefinitionObject | None
-    changed: DefinitionObject | None = Field(description="While there is one, nothing is sent through the tool.")
+    changed: Annotated[
+        DefinitionObject | None, Meta(description="While there is one, nothing is sent through the tool.")
+    ]
     warnings: list[str]
 
 

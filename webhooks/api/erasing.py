@@ -2,10 +2,11 @@
 
 from typing import Annotated, Self
 
+from msgspec import Meta
 from pydantic import AfterValidator, Field, model_validator
 
 from connectors.common.inputs import Input, misplaced
-from connectors.common.outputs import Output
+from connectors.common.plain import Plain
 from jobs.model import Status
 from jobs.rules.runs.erasure import Why
 from webhooks.api.routing import route
@@ -29,23 +30,23 @@ class Erase(Input):
         return self
 
 
-class LeftRun(Output):
+class LeftRun(Plain):
     id: str
     status: Status
     reason: Why
-    detail: str = Field(description="Why, and what to do about it.")
+    detail: Annotated[str, Meta(description="Why, and what to do about it.")]
 
 
-class ErasureObject(Output):
-    done: bool = Field(description="All that was found is erased, in the history and the embedded files too.")
+class ErasureObject(Plain):
+    done: Annotated[bool, Meta(description="All that was found is erased, in the history and the embedded files too.")]
     summary: str
     erased_count: int
-    erased: list[str] = Field(description="The ids of the first 100.")
+    erased: Annotated[list[str], Meta(description="The ids of the first 100.")]
     left_count: int
-    left: list[LeftRun] = Field(description="The first 100.")
-    more: bool = Field(description="There were too many for one request. Send it again.")
-    history: Progress | None = Field(description="Null without a history. After `unavailable`, send it again.")
-    files: Progress | None = Field(description="Of the embedded store. Null with a Redis of your own.")
+    left: Annotated[list[LeftRun], Meta(description="The first 100.")]
+    more: Annotated[bool, Meta(description="There were too many for one request. Send it again.")]
+    history: Annotated[Progress | None, Meta(description="Null without a history. After `unavailable`, send it again.")]
+    files: Annotated[Progress | None, Meta(description="Of the embedded store. Null with a Redis of your own.")]
     dry_run: bool
 
 

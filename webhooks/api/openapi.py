@@ -1,11 +1,13 @@
 """/openapi.json, built from the routes' own declarations, and /docs to read it with."""
 
+import json
 import re
 from copy import deepcopy
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 
+import msgspec
 from flask import Blueprint, Response, render_template, send_from_directory
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
@@ -63,14 +65,7 @@ def asset(name: str) -> Response:
 
 @cache
 def document() -> Json:
-    models: set[type[BaseModel]] = {InlineTool, CallbackObject, ProblemObject}
-    models |= {model for route in ROUTES for model in (route.fields, route.answer) if model}
-    ordered = sorted(models, key=lambda model: model.__name__)
-    schemas = models_json_schema(
-        [(model, "validation") for model in ordered],
-        ref_template="#/components/schemas/{model}",
-        schema_generator=_WithEmptyDefaults,
-    )[1]["$defs"]
+    schemas = _schemas()
     paths: dict[str, Json] = {}
     for route in ROUTES:
         paths.setdefault(re.sub(r"<(\w+)>", r"{\1}", route.path), {})[route.method.lower()] = _operation(route, schemas)
@@ -108,6 +103,25 @@ def document() -> Json:
             },
         },
     }
+
+
+def _schemas() -> Json:
+    given: list[type[BaseModel]] = [InlineTool, *(route.fields for route in ROUTES if route.fields)]
+    answers = [CallbackObject, ProblemObject, *(route.answer for route in ROUTES if route.answer)]
+    found: Json = models_json_schema(
+        [(model, "validation") for model in given],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_WithEmptyDefaults,
+    )[1]["$defs"]
+    answered = msgspec.json.schema_components(answers, ref_template="#/components/schemas/{name}")[1]
+    return dict(sorted((found | json.loads(json.dumps(answered), object_hook=_explicit)).items()))
+
+
+def _explicit(schema: Json) -> Json:
+    """Generators of clients want to be told what JSON Schema takes as read."""
+    if schema == {"type": "object"}:
+        return schema | {"additionalProperties": True}
+    return schema | {"type": "string"} if "enum" in schema else schema
 
 
 def _examples() -> dict[str, Json]:
@@ -199,5 +213,5 @@ def _callback() -> Json:
     }
 
 
-def _content(model: type[BaseModel], *types: str) -> Json:
+def _content(model: type, *types: str) -> Json:
     return {kind: {"schema": {"$ref": f"#/components/schemas/{model.__name__}"}} for kind in types or _ENCODINGS[:1]}

@@ -9,6 +9,7 @@ from flask import Blueprint, Response, request
 from pydantic import BaseModel
 
 from connectors.common.jsontext import Json, as_text
+from connectors.common.plain import Plain
 from connectors.common.problem import invalid
 from jobs.settings.keys import Scope
 from webhooks import auth, reading
@@ -30,7 +31,7 @@ class Route:
     description: str
     scopes: tuple[Scope, ...]
     fields: type[BaseModel] | None
-    answer: type[BaseModel] | None
+    answer: type[Plain] | None
     statuses: tuple[int, ...]
 
 
@@ -42,7 +43,7 @@ def route(
     path: str,
     task: Task | None = None,
     *,
-    answer: type[BaseModel] | None,
+    answer: type[Plain] | None,
     statuses: tuple[int, ...] = (200,),
     body: type[BaseModel] | None = None,
     bare: str | None = None,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from flask import Response
+from msgspec import structs
 
 from connectors.common import jsontext
 from connectors.common.problem import invalid
@@ -31,7 +32,7 @@ def read_me(caller: Caller) -> Me:
         tools=[tool.name for tool in browsing.tools(caller)],
         inline=caller.may_name_urls,
         url=service().base_url,
-        **dict(_pauses(caller)),
+        **structs.asdict(_pauses(caller)),
     )
 
 
@@ -107,5 +108,10 @@ def _subscription_id(caller: Caller, url: str) -> str:
 
 
 def _pauses(caller: Caller) -> PauseList:
-    listed = [PauseObject(**held.model_dump(exclude={"at"}), since=iso(held.at)) for held in pausing.pauses(caller)]
+    listed = [
+        PauseObject(
+            tool=held.tool, key=held.key, workspace=held.workspace, by=held.by, note=held.note, since=iso(held.at)
+        )
+        for held in pausing.pauses(caller)
+    ]
     return PauseList(paused=bool(listed), pauses=listed)

@@ -8,6 +8,8 @@ from itertools import groupby
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Literal, TypeVar
 
+from msgspec import structs
+
 from connectors.common.jsontext import Json
 from jobs.history.history import HistoryUnavailable, Kept
 from jobs.model import Run
@@ -185,7 +187,7 @@ def _blank(by: str, now: float, run: Run, events: list[Json]) -> list[Json] | No
     if run.erased_at:
         return None
     run.erased_at = now
-    for name, value in blanking.run(run, now):
+    for name, value in structs.asdict(blanking.run(run, now)).items():
         setattr(run, name, value)
     at = datetime.fromtimestamp(now, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
     erased = {"id": f"{run.id}-{len(events) + 1}", "at": at, "run_id": run.id, "type": "run.erased", "by": by}

@@ -1,5 +1,7 @@
 """Claiming an action, and reporting how it went."""
 
+from msgspec import structs
+
 from connectors.common.problem import Problem
 from jobs.model import Run
 from jobs.rules.effects import claims
@@ -22,8 +24,10 @@ def claim(caller: Caller, run_id: str) -> ClaimObject:
 
     run, won = caller.service.store.change(rule)
     described, effect = describe(run, caller.service.setup), run.effects[0]
+    if won:
+        described.summary = _GO
     return ClaimObject(
-        **dict(described) | ({"summary": _GO} if won else {}),
+        **structs.asdict(described),
         proceed=won,
         arguments=effect.arguments if won or run.spec.test else None,
         attempt=len(effect.attempts) if won else 1 if run.spec.test else None,

@@ -1,12 +1,12 @@
 """The API's answers, besides the run object and the approval object. The OpenAPI document is made from them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from msgspec import Meta
 
 from approval.question import ApprovalObject
 from connectors.common.jsontext import Json
-from connectors.common.outputs import IfAny, Output
+from connectors.common.plain import Plain
 from connectors.providers.settings import Api
 from jobs.model import Status
 from jobs.rules.reports.run_object import RunObject
@@ -14,18 +14,18 @@ from jobs.tools import Performer
 
 
 class ClaimObject(RunObject):
-    proceed: bool = Field(description="True for just one caller. Perform the action only when it is true.")
-    arguments: Json | None = Field(description="As approved. Null without `proceed`, except in a dry run.")
-    attempt: int | None = Field(description="Send it with the report. Null without `proceed`.")
+    proceed: Annotated[bool, Meta(description="True for just one caller. Perform the action only when it is true.")]
+    arguments: Annotated[Json | None, Meta(description="As approved. Null without `proceed`, except in a dry run.")]
+    attempt: Annotated[int | None, Meta(description="Send it with the report. Null without `proceed`.")]
 
 
-class RunList(Output):
+class RunList(Plain):
     data: list[RunObject]
     next_cursor: str | None
-    warning: IfAny = None
+    warning: str | None = None
 
 
-class Event(Output):
+class Event(Plain):
     """Further keys depend on the type."""
 
     id: str
@@ -34,40 +34,40 @@ class Event(Output):
     type: str
 
 
-class EventList(Output):
+class EventList(Plain):
     data: list[Event]
     next_cursor: None
 
 
-class ApprovalList(Output):
+class ApprovalList(Plain):
     data: list[ApprovalObject]
     next_cursor: str | None
 
 
-class PauseObject(Output):
+class PauseObject(Plain):
     tool: str | None
     key: str | None
-    workspace: IfAny = None
+    workspace: str | None = None
     by: str
     note: str | None
     since: str
 
 
-class PauseList(Output):
-    paused: bool = Field(description="Whether any pause is on.")
+class PauseList(Plain):
+    paused: Annotated[bool, Meta(description="Whether any pause is on.")]
     pauses: list[PauseObject]
 
 
 class Me(PauseList):
     name: str
-    workspace: IfAny = None
+    workspace: str | None = None
     scopes: list[str]
     tools: list[str]
     inline: bool
     url: str
 
 
-class ToolObject(Output):
+class ToolObject(Plain):
     name: str
     description: str
     read_only: bool
@@ -77,68 +77,68 @@ class ToolObject(Output):
     performed_by: Performer
 
 
-class ToolList(Output):
+class ToolList(Plain):
     data: list[ToolObject]
     next_cursor: None
 
 
-class ProviderListed(Output):
-    name: str = Field(description="For a start's `provider`. The setting `provider` is listed as `default`.")
+class ProviderListed(Plain):
+    name: Annotated[str, Meta(description="For a start's `provider`. The setting `provider` is listed as `default`.")]
     api: Api
     model: str | None
 
 
-class ProviderList(Output):
+class ProviderList(Plain):
     data: list[ProviderListed]
     next_cursor: None
 
 
-class SubscriptionObject(Output):
+class SubscriptionObject(Plain):
     id: str
     url: str
     events: list[Status]
 
 
-class Deleted(Output):
+class Deleted(Plain):
     id: str
     deleted: bool
 
 
-class SettingsObject(Output):
+class SettingsObject(Plain):
     """Each setting as the file would have it, with ••• in the place of a credential."""
 
-    version: int = Field(description="Counts the changes of the stored layer.")
-    workspace: IfAny = None
+    version: Annotated[int, Meta(description="Counts the changes of the stored layer.")]
+    workspace: str | None = None
     tools: dict[str, Json]
     keys: dict[str, Json]
     providers: dict[str, Json]
-    workspaces: dict[str, Json] = Field({}, exclude_if=lambda found: not found)
+    workspaces: dict[str, Json] = {}
     approvers: list[str]
     email: Json | None
     slack: Json | None
     timezone: str
-    provider: Json | None = Field(None, description="The default provider, which only the file and environment set.")
-    signing_secret: IfAny = None
-    jwt_secret: IfAny = None
-    set_in_file: list[str] = Field(description="Such as tools.refund. These cannot be changed here.")
-    faults: list[str] = Field(description="What is not in effect, such as a broken edit of the file.")
+    provider: Annotated[Json | None, Meta(description="The default provider, which only the file and environment set.")]
+    signing_secret: str | None = None
+    jwt_secret: str | None = None
+    set_in_file: Annotated[list[str], Meta(description="Such as tools.refund. These cannot be changed here.")]
+    faults: Annotated[list[str], Meta(description="What is not in effect, such as a broken edit of the file.")]
 
 
-class SettingObject(Output):
-    setting: str = Field(description="Such as tools.refund.")
-    name: IfAny = None
-    workspace: IfAny = None
+class SettingObject(Plain):
+    setting: Annotated[str, Meta(description="Such as tools.refund.")]
+    name: str | None = None
+    workspace: str | None = None
     value: Any
     version: int
     created: bool
-    secret: IfAny = Field(None, description="Of a new key. It is answered only this once.")
+    secret: Annotated[str | None, Meta(description="Of a new key. It is answered only this once.")] = None
     warnings: list[str]
 
 
-class ProblemObject(Output):
+class ProblemObject(Plain):
     type: str
     title: str
     status: int
-    code: str = Field(description="Stable.")
-    detail: str = Field(description="Names the field and the remedy.")
+    code: Annotated[str, Meta(description="Stable.")]
+    detail: Annotated[str, Meta(description="Names the field and the remedy.")]
     field: str | None

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from connectors.common.inputs import Input
 from connectors.common.jsontext import Json
 from connectors.common.problem import invalid
@@ -55,7 +57,7 @@ def call(caller: Caller, name: str, arguments: Json, query: Json) -> tuple[Run, 
     wanted = effects(validated(EffectsStart, fields | {"subject": occasion.subject}), caller, None)
     window = None if scope else caller.service.setup.mcp_repeat_window
     joins = partial(_joins, tool, window)
-    return starting.commit(caller, replace(wanted, spec=wanted.spec.model_copy(update={"over_mcp": True}), joins=joins))
+    return starting.commit(caller, replace(wanted, spec=structs.replace(wanted.spec, over_mcp=True), joins=joins))
 
 
 def latest(caller: Caller, run_id: str) -> Run:

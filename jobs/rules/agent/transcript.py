@@ -1,5 +1,7 @@
 """The conversation for an agent's next step. It is built from our own record, so that any provider can take it."""
 
+from msgspec import structs
+
 from connectors.common import jsontext
 from connectors.common.jsontext import Json, as_text
 from connectors.common.text import shorten
@@ -56,12 +58,12 @@ def hand_down(parent: Run, child: Run) -> None:
     """The retry gets what was said and done. Reasoning is left behind, as it may be what was stopped."""
     effects = _by_call(parent)
     child.inherited = [
-        turn.model_copy(update={"output": [], "results": {c.id: _told(turn, c.id, effects) for c in turn.calls}})
+        structs.replace(turn, output=[], results={c.id: _told(turn, c.id, effects) for c in turn.calls})
         for turn in (*parent.inherited, *parent.turns)
     ]
     for last in child.inherited[-1:]:
         last.feedback = "\n\n".join(filter(None, [last.feedback, _NEW_TRY, _done_before(child.earlier)]))
-    child.received = jsontext.size([turn.model_dump() for turn in child.inherited])
+    child.received = jsontext.size(child.inherited)
 
 
 def result_of(effect: Effect) -> Json:

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from msgspec import structs
+
 from approval import schemas
 from connectors.common import jsontext
 from connectors.common.inputs import suggest
@@ -30,7 +32,7 @@ def take(run: Run, answer: Answer, world: World) -> None:
     for position, call in enumerate(answer.calls):
         # Some servers number their calls afresh in each turn, and some not at all.
         own = call.id if call.id and call.id not in used else f"call_{run.id[-6:]}_{len(run.turns)}_{position}"
-        turn.calls.append(made := call.model_copy(update={"id": own}))
+        turn.calls.append(made := structs.replace(call, id=own))
         try:
             _plan_call(run, made, world, repeated=(call.id, call.name, call.arguments) in given)
         except ValueError as error:

@@ -111,7 +111,7 @@ def takes_key(run: Run, effect: Effect, world: World) -> bool:
         ledger.move(run, effect, "not_sent", world, detail, "duplicate_conflict")
     elif same(held.get("arguments"), effect.arguments):
         _quote(run, holder)
-        response = Response.model_validate(held["response"]) if held["response"] else None
+        response = Response(**held["response"]) if held["response"] else None
         budgets.count_received(run, response and response.body)
         mark_duplicate(run, effect, held["effect_id"], response, world)
     elif "arguments" in held:

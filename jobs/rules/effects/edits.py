@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from approval import boxes, changes, fields, schemas, send_time, voting
 from approval.boxes import Edit
 from approval.changes import Change
@@ -40,7 +42,7 @@ def read(run: Run, effect: Effect, voter: Voter, wishes: Wishes, world: World) -
     arguments, made = _arguments(run, effect, wishes, setup)
     send_at, drop, quorum = _send_at(run, effect, wishes, world), _dropped(run, effect, wishes.drop), approval.quorum
     if arguments is not effect.arguments and voting.counts(approval, voter):
-        quorum = quorum if ask.reason_to_ask(run, effect.model_copy(update={"arguments": arguments}), setup) else 1
+        quorum = quorum if ask.reason_to_ask(run, structs.replace(effect, arguments=arguments), setup) else 1
     if (time := send_time_of(run, effect, setup)) and send_at != time.value:
         made.append(Change(time.label, time.text, replace(time, value=send_at).text))
     if drop:

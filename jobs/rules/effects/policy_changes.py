@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec import structs
+
 from approval import voting
 from approval.approvers import kind_of
 from approval.policy import quorum_fault
@@ -73,7 +75,7 @@ def _under(setup: Setup, run: Run, effect: Effect, approval: Approval) -> Approv
     quorum = max(approval.quorum, policy.quorum) if ask.reason_to_ask(run, effect, setup) else approval.quorum
     if quorum_fault(quorum, approvers):
         quorum = min(quorum, policy.quorum)
-    wanted = approval.model_copy(update={"approvers": approvers, "quorum": quorum, "editable": policy.editable})
+    wanted = structs.replace(approval, approvers=approvers, quorum=quorum, editable=policy.editable)
     # A vote does not say in which Slack channel it was cast.
     room_closed = any(kind_of(name) == "slack_channel" for name in set(approval.approvers) - set(approvers))
 
@@ -83,6 +85,6 @@ def _under(setup: Setup, run: Run, effect: Effect, approval: Approval) -> Approv
         return voting.admits(wanted, vote) and (vote.name in approvers or not room_closed)
 
     wanted.votes = [
-        vote.model_copy(update={"counted": voting.counts(wanted, vote)}) for vote in approval.votes if stands(vote)
+        structs.replace(vote, counted=voting.counts(wanted, vote)) for vote in approval.votes if stands(vote)
     ]
     return wanted

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from approval.approvers import kind_of
@@ -60,7 +61,7 @@ def announce(run: Run, world: World) -> None:
     }
     if subscribed:
         known = {waiter.id for waiter in run.waiters}
-        run.waiters += [waiter.model_copy() for waiter in subscribed.values() if waiter.id not in known]
+        run.waiters += [copy(waiter) for waiter in subscribed.values() if waiter.id not in known]
     for waiter in run.waiters:
         if not waiter.subscription or waiter.id in subscribed:
             _call_back(run, waiter, world)

@@ -1,6 +1,8 @@
 """The run object as a callback carries it: stamped, and no larger than the platforms accept."""
 
-from pydantic import Field
+from typing import Annotated
+
+from msgspec import Meta
 
 from connectors.common import jsontext
 from connectors.common.jsontext import Json
@@ -14,17 +16,18 @@ MAX_BYTES = 1_900_000
 
 
 class CallbackObject(RunObject):
-    type: str = Field(examples=["run.completed"])
+    type: Annotated[str, Meta(examples=["run.completed"])]
     timestamp: str
-    proceed: bool = Field(
-        description="True for just one waiter of a completed run, and never for an action, whose claim gives it."
-    )
+    proceed: Annotated[
+        bool,
+        Meta(description="True for just one waiter of a completed run, and never for an action, whose claim gives it."),
+    ]
 
 
 def of(run: Run, setup: Setup) -> Json:
     """Detail is left out, the largest first, until it fits. The answer, as approved, and the context never are."""
-    body = describe(run, setup).model_dump()
-    if (excess := jsontext.size(body) - MAX_BYTES) <= 0:
+    body: Json = jsontext.load(text := jsontext.encode(describe(run, setup)))
+    if (excess := len(text) - MAX_BYTES) <= 0:
         return body
     replies = [effect["response"] for effect in body["effects"] if effect["response"]]
     places = _largest_first(replies, "body") + _largest_first(body["effects"], "arguments")

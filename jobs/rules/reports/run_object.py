@@ -1,25 +1,23 @@
 """The run object of every answer and callback. Each key is always present, so that field mappings hold."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from msgspec import Meta, structs
 
 from approval.votes import Approval, State
 from connectors.common.jsontext import Json
-from connectors.common.outputs import IfAny, Output
+from connectors.common.plain import Plain
 from connectors.common.text import iso
+from jobs import model
 from jobs.config import Setup
 from jobs.model import (
     Effect,
     EffectState,
     Kind,
-    Limits,
     Message,
-    Response,
     Run,
     Status,
     StopReason,
-    Usage,
 )
 from jobs.rules import ledger
 from jobs.rules.reports import next_actions, summary
@@ -34,7 +32,19 @@ _SAMPLE = {
 }
 
 
-class EffectApproval(Output):
+class Limits(model.Limits, omit_defaults=False):
+    pass
+
+
+class Usage(model.Usage, omit_defaults=False):
+    pass
+
+
+class Response(model.Response, omit_defaults=False):
+    pass
+
+
+class EffectApproval(Plain):
     id: str
     state: State
     digest: str
@@ -45,23 +55,23 @@ class EffectApproval(Output):
     expires_at: str
 
 
-class EffectObject(Output):
-    id: str = Field(description="Also sent to the receiver, as Idempotency-Key.")
+class EffectObject(Plain):
+    id: Annotated[str, Meta(description="Also sent to the receiver, as Idempotency-Key.")]
     tool: str
     read_only: bool
     arguments: Json
     destination: str | None
     state: EffectState
-    detail: str | None = Field(description="Why it is in this state.")
+    detail: Annotated[str | None, Meta(description="Why it is in this state.")]
     attempts: int
     response: Response | None
     approval: EffectApproval | None
     duplicate_of: str | None
     undoes: str | None
-    dropped_by: IfAny = None
+    dropped_by: str | None = None
 
 
-class DeliveryObject(Output):
+class DeliveryObject(Plain):
     kind: Literal["callback", "ask", "remind", "notice"]
     to: str
     state: Literal["pending", "delivered", "undelivered"]
@@ -69,42 +79,44 @@ class DeliveryObject(Output):
     error: str | None
 
 
-class ProviderObject(Output):
+class ProviderObject(Plain):
     response_id: str | None
     code: str | None
     message: str | None
-    category: IfAny = Field(None, description="Of a safety stop, if the provider names one.")
-    name: IfAny = Field(None, description="The one of `providers` that it runs on.")
-    model: IfAny = Field(None, description="With `name`, or after a resume on another model.")
+    category: Annotated[str | None, Meta(description="Of a safety stop, if the provider names one.")] = None
+    name: Annotated[str | None, Meta(description="The one of `providers` that it runs on.")] = None
+    model: Annotated[str | None, Meta(description="With `name`, or after a resume on another model.")] = None
 
 
-class RunObject(Output):
+class RunObject(Plain):
     id: str
     kind: Kind
-    workspace: IfAny = None
+    workspace: str | None = None
     title: str | None
-    subject: IfAny = None
+    subject: str | None = None
     status: Status
     stop_reason: StopReason | None
-    summary: str = Field(description="In plain words: why it stopped, what was done, what was not, what to do next.")
+    summary: Annotated[
+        str, Meta(description="In plain words: why it stopped, what was done, what was not, what to do next.")
+    ]
     safe_to_retry: bool
     next_actions: list[Action]
-    output: str | None = Field(description="The agent's final answer, as approved.")
+    output: Annotated[str | None, Meta(description="The agent's final answer, as approved.")]
     output_json: Any
     partial_output: str | None
-    result: Any = Field(description="The receiver's reply to the last applied write.")
+    result: Annotated[Any, Meta(description="The receiver's reply to the last applied write.")]
     decided_by: str | None
     edited: bool
     comment: str | None
-    changes_requested: bool = Field(
-        description="It stopped as approval_rejected because an approver asked for changes."
-    )
+    changes_requested: Annotated[
+        bool, Meta(description="It stopped as approval_rejected because an approver asked for changes.")
+    ]
     applied_count: int
     unknown_count: int
     not_sent_count: int
     failed_count: int
     effects: list[EffectObject]
-    evidence: Json | None = Field(description="The calls behind loop_detected or inconsistent_output.")
+    evidence: Annotated[Json | None, Meta(description="The calls behind loop_detected or inconsistent_output.")]
     provider: ProviderObject
     usage: Usage
     limits: Limits
@@ -119,10 +131,10 @@ class RunObject(Output):
     test: bool
     context: Any
     url: str
-    send_at: IfAny = None
+    send_at: str | None = None
     created_at: str
     settled_at: str | None
-    erased_at: IfAny = Field(None, description="Since then, what was said in it is blank.")
+    erased_at: Annotated[str | None, Meta(description="Since then, what was said in it is blank.")] = None
 
 
 def describe(run: Run, setup: Setup) -> RunObject:
@@ -157,10 +169,8 @@ def describe(run: Run, setup: Setup) -> RunObject:
         effects=[_effect(run, effect) for effect in run.effects],
         evidence=run.stop.evidence if run.stop else None,
         provider=_provider(run),
-        usage=run.usage.model_copy(
-            update={"seconds": round(run.usage.seconds, 1), "cost": run.usage.cost and round(run.usage.cost, 8)}
-        ),
-        limits=run.limits,
+        usage=_usage(run.usage),
+        limits=Limits(**structs.asdict(run.limits)),
         deliveries=[_delivery(run, message) for message in run.messages if message.state != "dropped"],
         warnings=summary.warnings(run, setup),
         parent_id=run.spec.parent_id,
@@ -177,7 +187,7 @@ def describe(run: Run, setup: Setup) -> RunObject:
         settled_at=iso(run.settled_at) if run.settled_at else None,
         erased_at=iso(run.erased_at) if run.erased_at else None,
     )
-    return described.model_copy(update=_SAMPLE) if run.spec.test else described
+    return structs.replace(described, **_SAMPLE) if run.spec.test else described
 
 
 def _last_decision(run: Run, rejected: bool) -> Approval | None:
@@ -194,9 +204,16 @@ def console_url(run: Run, setup: Setup) -> str:
     return f"{setup.base_url(run)}/console/runs/{run.id}"
 
 
+def _usage(used: model.Usage) -> Usage:
+    shown = Usage(**structs.asdict(used))
+    shown.seconds, shown.cost = round(used.seconds, 1), used.cost and round(used.cost, 8)
+    return shown
+
+
 def _provider(run: Run) -> ProviderObject:
     engine = run.engine if run.spec.agent and (run.moved_to or run.agent.provider) else None
-    return ProviderObject(**vars(run.provider), name=engine and engine.provider, model=engine and engine.model)
+    named = {"name": engine.provider, "model": engine.model} if engine else {}
+    return ProviderObject(**structs.asdict(run.provider), **named)
 
 
 def _effect(run: Run, effect: Effect) -> EffectObject:
@@ -209,7 +226,7 @@ def _effect(run: Run, effect: Effect) -> EffectObject:
         state=run.shown_state(effect),
         detail=effect.detail,
         attempts=len(effect.attempts),
-        response=effect.response,
+        response=Response(**structs.asdict(effect.response)) if effect.response else None,
         approval=_approval(approval) if (approval := run.approval_of(effect)) else None,
         duplicate_of=effect.duplicate_of,
         undoes=effect.undoes.effect_id if effect.undoes else None,

@@ -3,17 +3,19 @@
 Whatever is not named here goes, so a field that is added later is erased unless somebody decides otherwise.
 """
 
+from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from msgspec import structs
 
 from approval.votes import Approval, Shown, Vote
 from connectors.common.jsontext import Json
+from connectors.common.plain import Plain
 from jobs import model
 from jobs.model import ERASED, Run
 
-M = TypeVar("M", bound=BaseModel)
-_KEPT_FIELDS: dict[type[BaseModel], str] = {
+M = TypeVar("M", bound=Plain)
+_KEPT_FIELDS: dict[type[Plain], str] = {
     Run: """id spec created_at status settled_at started finished closed cancelled stop told proceeds send_at limits
         usage moved_to provider restored retried_as undone_by dismissed reviews cannot_undo erased_at effects earlier
         turns responses waiters messages""",
@@ -21,7 +23,7 @@ _KEPT_FIELDS: dict[type[BaseModel], str] = {
         parent_id started_by test local_url loopback format_1""",
     model.Agent: "model provider on_limit on_reject",
     model.Engine: "provider model",
-    model.Limits: " ".join(model.Limits.model_fields),
+    model.Limits: " ".join(model.Limits.__struct_fields__),
     model.Usage: "steps input_tokens output_tokens seconds cost",
     model.Stop: "reason limit unrecognised resumable",
     model.ProviderNote: "response_id code",
@@ -71,17 +73,22 @@ def event(original: Json) -> Json:
 
 def _kept(part: M, kind: type[M]) -> M:
     values = {}
-    for name, field in kind.model_fields.items():
+    for name, required in _fields_of(kind):
         value = getattr(part, name)
         if name in KEPT[kind]:
             values[name] = [_within(item) for item in value] if isinstance(value, list) else _within(value)
-        elif field.is_required():
+        elif required:
             values[name] = ERASED if name == "input" else _emptied(value)
     return kind(**values)
 
 
+@cache
+def _fields_of(kind: type[Plain]) -> list[tuple[str, bool]]:
+    return [(field.name, field.required) for field in structs.fields(kind)]
+
+
 def _within(value: Any) -> Any:
-    return _kept(value, type(value)) if isinstance(value, BaseModel) else value
+    return _kept(value, type(value)) if isinstance(value, Plain) else value
 
 
 def _emptied(value: Any) -> Any:

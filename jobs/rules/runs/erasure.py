@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import structs
+
 from connectors.common import jsontext
 from jobs.model import ErasedKey, Run
 from jobs.rules import indexes, ledger
@@ -80,7 +82,7 @@ def is_shared(subject: str | None, copy: Run) -> Why | None:
 
 def erase(run: Run, by: str, world: World) -> None:
     """Its keys stay taken, known by their hashes alone."""
-    run.spec = run.spec.model_copy(update={"key_record": start.record_name(run.spec)})
+    run.spec = structs.replace(run.spec, key_record=start.record_name(run.spec))
     for effect in run.effects:
         if effect.business_key:
             held = world.read(effect.business_key) or {}

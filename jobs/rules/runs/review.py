@@ -1,7 +1,11 @@
 """What people do about a run: cancel, resume, reconcile, retry, undo, and deliver its result again."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
+
+import msgspec
+from msgspec import structs
 
 from connectors.common.inputs import suggest
 from connectors.common.problem import Problem, invalid
@@ -17,6 +21,7 @@ from jobs.rules.runs.settle import settle
 from jobs.rules.world import World
 
 _DONE_TO = {"cancel": "cancelled", "resume": "resumed", "reconcile": "reconciled", "retry": "retried", "undo": "undone"}
+_UNDO_INHERITS = ("key_name", "workspace", "subject", "context", "display", "inline", "local_url", "loopback")
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,14 @@ def cancel(run: Run, asker: Asker, world: World) -> Run:
 def resume(run: Run, asker: Asker, limits: Limits, world: World, engine: Engine | None = None) -> Run:
     _permit(run, "resume", asker, world, **_named(engine))
     assert run.stop is not None
-    larger = limits.model_dump(exclude_none=True)
+    larger = msgspec.to_builtins(limits)
     if larger and not run.spec.agent:
         raise invalid(next(iter(larger)), "only agent runs have limits. Leave it out.")
     if (name := run.stop.limit) and larger.get(name, 0) <= (getattr(run.limits, name) or 0):
         raise _needs_more(run.stop)
-    run.limits = run.limits.model_copy(update=larger)
+    run.limits = structs.replace(run.limits, **larger)
     if engine:
-        run.abandoned = [entry.model_copy(update={"engine": entry.engine or run.engine}) for entry in run.abandoned]
+        run.abandoned = [structs.replace(entry, engine=entry.engine or run.engine) for entry in run.abandoned]
         run.moved_to = engine
     lifecycle.resume(run)
     settle(run, world)
@@ -76,7 +81,7 @@ def reconcile(run: Run, effect_id: str, happened: bool, result: Any, asker: Aske
         effect.response, effect.true_reply = Response(body=result), None
         outcomes.apply(run, effect, world, by=asker.name)
     else:
-        effect.attempts = [attempt.model_copy(update={"cleared": True}) for attempt in effect.attempts]
+        effect.attempts = [structs.replace(attempt, cleared=True) for attempt in effect.attempts]
         effect.response, effect.retry_until, effect.not_before = None, None, 0
         if effect.turn in (None, len(run.turns) - 1):
             ledger.move(run, effect, "planned", world, by=asker.name)
@@ -101,8 +106,8 @@ def retry(
         raise invalid("note", remedy, "note_required")
     request = replace(start.again_from(run, asker.name), waiter=asker.waiter)
     if instructions or tools is not None or engine:
-        agent = _narrowed(run, instructions, tools).model_copy(update=dict(engine or run.engine))
-        request = replace(request, spec=request.spec.model_copy(update={"agent": agent}))
+        agent = structs.replace(_narrowed(run, instructions, tools), **structs.asdict(engine or run.engine))
+        request = replace(request, spec=structs.replace(request.spec, agent=agent))
     child = start.follow(run, request, world)
     if engine:
         transcript.hand_down(run, child)
@@ -122,9 +127,7 @@ def undo(run: Run, asker: Asker, world: World) -> Run:
         parent_id=run.id,
         started_by=asker.name,
         batch=run.spec.batch,
-        **run.spec.model_dump(
-            include={"key_name", "workspace", "subject", "context", "display", "inline", "local_url", "loopback"}
-        ),
+        **{name: getattr(run.spec, name) for name in _UNDO_INHERITS},
     )
     steps = [
         start.Planned(Target(tool=effect.tool, inline=effect.inline), effect.arguments, display=effect.display)
@@ -192,7 +195,7 @@ def _sequel(run_id: str | None, asker: Asker, world: World) -> Run | None:
     """Asking again for a retry or an undo leads to the one that was already started."""
     run = world.find(run_id) if run_id else None
     if run and asker.waiter:
-        start.attach(run, asker.waiter.model_copy(update={"replayed": True}), world)
+        start.attach(run, structs.replace(asker.waiter, replayed=True), world)
     return run
 
 
@@ -208,7 +211,7 @@ def _needs_more(stop: Stop) -> Problem:
 def _narrowed(run: Run, instructions: str | None, tools: list[str] | None) -> Agent:
     if run.spec.agent is None:
         raise invalid("instructions" if instructions else "tools", "only agent runs have this. Leave it out.")
-    agent = run.agent.model_copy()
+    agent = copy(run.agent)
     if instructions:
         agent.instructions = "\n\n".join(filter(None, [agent.instructions, instructions]))
     if tools is not None:

@@ -1,7 +1,10 @@
 """Accepting a start. The same key and content lead to the same run, however often and whenever they come."""
 
 from collections.abc import Callable
+from copy import copy, deepcopy
 from dataclasses import dataclass, field
+
+from msgspec import structs
 
 from approval import schemas
 from connectors.common import jsontext
@@ -71,7 +74,7 @@ def accept(request: Start, world: World) -> tuple[Run, bool]:
         )
         detail = f"The key '{request.spec.idempotency_key}' started {run.id} with a different {what}. {remedy}"
         raise Problem(422, "idempotency_key_reused", detail, field="idempotency_key")
-    waiter = request.waiter.model_copy(update={"replayed": True}) if request.waiter else None
+    waiter = structs.replace(request.waiter, replayed=True) if request.waiter else None
     if next_actions.starts_again(run):
         # Where the content is the same, the new request is used: it may carry a mended credential.
         again = again_from(run) if differing else request
@@ -86,7 +89,7 @@ def _as_narrowed(spec: Spec, last: Run) -> Spec:
     if not (spec.agent and last.spec.parent_id):
         return spec
     narrowed = {name: getattr(last.agent, name) for name in ("instructions", "tools", "hosted_tools")}
-    return spec.model_copy(update={"agent": spec.agent.model_copy(update=narrowed)})
+    return structs.replace(spec, agent=structs.replace(spec.agent, **narrowed))
 
 
 def _started_by(spec: Spec, world: World) -> Run | None:
@@ -144,7 +147,7 @@ def _lead_key_to(run: Run, world: World) -> None:
 
 def new_run(request: Start, world: World) -> Run:
     spec, starter = request.spec, request.spec.started_by or request.spec.key_name
-    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=request.limits.model_copy())
+    run = Run(id=world.new_run_id(), spec=spec, created_at=world.now, limits=copy(request.limits))
     run.send_at, firsts = spec.send_at, dict[str, str]()
     run.log("run.created", by=starter, kind=spec.kind, idempotency_key=spec.idempotency_key, parent_id=spec.parent_id)
     for step in request.effects:
@@ -162,21 +165,19 @@ def new_run(request: Start, world: World) -> Run:
 def again_from(run: Run, by: str | None = None) -> Start:
     """The run's own request, from our record of it."""
     steps = [] if run.spec.agent else [_as_asked(effect) for effect in run.effects]
-    agent = run.agent.model_copy(update=dict(run.moved_to)) if run.moved_to else run.spec.agent
-    return Start(run.spec.model_copy(update={"started_by": by, "agent": agent}), run.limits, steps)
+    agent = structs.replace(run.agent, **structs.asdict(run.moved_to)) if run.moved_to else run.spec.agent
+    return Start(structs.replace(run.spec, started_by=by, agent=agent), run.limits, steps)
 
 
 def follow(parent: Run, request: Start, world: World) -> Run:
     """Close a run and start its one child, to which the request's key leads from now on."""
     child = begin(
-        Start(
-            request.spec.model_copy(update={"parent_id": parent.id}), request.limits, request.effects, request.waiter
-        ),
+        Start(structs.replace(request.spec, parent_id=parent.id), request.limits, request.effects, request.waiter),
         world,
     )
     lifecycle.retry(parent, child)
     child.cannot_undo = parent.cannot_undo
-    child.earlier = [effect.model_copy(deep=True) for effect in [*parent.earlier, *parent.writes("applied")]]
+    child.earlier = [deepcopy(effect) for effect in [*parent.earlier, *parent.writes("applied")]]
     for old, new in zip(parent.effects, child.effects, strict=False):
         new.undoes, new.format_1 = old.undoes, old.format_1 and old.undoes is not None
         new.dropped = old.dropped
@@ -187,7 +188,7 @@ def follow(parent: Run, request: Start, world: World) -> Run:
     for waiter in parent.waiters:
         spent = waiter.one_shot and ("stopped" in waiter.on or any(m.to == waiter.id for m in parent.messages))
         if not spent and not waiter.subscription:
-            outbox.add_waiter(child, waiter.model_copy(), world)
+            outbox.add_waiter(child, copy(waiter), world)
     return child
 
 

@@ -4,6 +4,8 @@ from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from msgspec import structs
+
 from approval import send_time
 from connectors.common.jsontext import Json
 from connectors.common.problem import invalid
@@ -58,7 +60,7 @@ def start_of(
         planned,
         waiter_for(body, caller),
         return_first=derived or body.on_conflict == "return_first",
-        format_1=None if key == old_key else spec.model_copy(update={"idempotency_key": old_key}),
+        format_1=None if key == old_key else structs.replace(spec, idempotency_key=old_key),
         format_1_fingerprint=old_prints,
     )
 
