@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -82,6 +83,10 @@ class Connection:
                 return told + passed
         self.script("renew", [])
         return self.now()
+
+    def silent_for(self) -> float:
+        """Seconds since the server last ran a script for this process."""
+        return time.monotonic() - self._told[1] if self._told else math.inf
 
     def check_format(self, found: int | None = None) -> None:
         """This only looks. The format is raised by the first commit or heartbeat, so a backup leaves it as it is."""

@@ -13,8 +13,8 @@ from jobs.store import ids, keys
 from jobs.store.connection import Connection
 from jobs.store.faults import StoreUnavailable
 
-# Several times what the largest run takes to read and change. It only ever runs out if its holder has died.
-_LIFE = 10
+# A run stands still for this long if its holder dies. A change that needs longer takes the hold again, for more.
+_LIFE, _LONGEST_LIFE = 2, 20
 
 
 class Holds:
@@ -22,12 +22,15 @@ class Holds:
         self.holder = f"{random.getrandbits(64):x}"
         self._connection = connection
         self._held: set[str] = set()
+        self._since: float | None = None
 
     def take(self, run_ids: Iterable[str], *, from_others: bool) -> None:
         wanted = [keys.hold(run_id) for run_id in run_ids if ids.is_valid(run_id)]
         self._held.update(wanted)
+        self._since = self._since or time.monotonic()
+        life = min(max(round(2 * (time.monotonic() - self._since)), _LIFE), _LONGEST_LIFE)
         politely = () if from_others else ("NX",)
-        self._connection.ask(*[("SET", hold, self.holder, "EX", _LIFE, *politely) for hold in wanted])
+        self._connection.ask(*[("SET", hold, self.holder, "EX", life, *politely) for hold in wanted])
 
     def await_others(self, run_ids: Iterable[str]) -> None:
         self.let_go()
@@ -36,6 +39,6 @@ class Holds:
 
     def let_go(self) -> None:
         if held := list(self._held):
-            self._held.clear()
+            self._held, self._since = set(), None
             with suppress(StoreUnavailable):
                 self._connection.script("let_go", {"holds": held, "holder": self.holder}, patience=0)

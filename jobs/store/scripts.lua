@@ -9,7 +9,7 @@ local AUDIT, FORMAT = 'stopline:audit', 'stopline:format'
 -- Four renewals long, so that a late one does not cost a healthy worker its run. Half of that, once its worker is gone.
 local LEASE, LEASE_IF_GONE = 4, 2
 -- How long after leaving the queue a job may go unheard of before it is taken for lost.
-local GRACE, GRACE_IF_URGENT = 3, 1
+local GRACE, GRACE_IF_URGENT = 3, 0.5
 -- RQ's queue is first come, first served, so it is kept this short. The rest wait in the line named `backlog`.
 local DEPTH = 16
 local TAKEN_AT_ONCE = 4
@@ -148,7 +148,9 @@ local function is_leased(run, lane)
 end
 
 -- After `top_up`, there is a backlog only while the queue is at its depth.
+-- A job's record stays until a worker has done the job. So what follows an urgent one that was lost is urgent too.
 local function enqueue(run, lane, urgent)
+  urgent = urgent or redis.call('EXISTS', 'rq:job:0-' .. run .. '-' .. lane) == 1
   if urgent or redis.call('LLEN', QUEUE) < DEPTH then
     push(run, lane, urgent)
   else

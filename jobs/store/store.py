@@ -122,7 +122,7 @@ class Store:
                     return result
                 if verdict == "held":
                     holds.await_others(transaction.snapshots)
-                elif attempt and lane != "work":
+                elif (attempt or first) and lane != "work":
                     holds.take(transaction.snapshots, from_others=lane is None)
                 self._known.controls = self.read.versioned_controls()
                 self.settings.refresh()

@@ -13,6 +13,8 @@ log = structlog.get_logger()
 TICK, _QUIET_FOR = 0.1, 0.35
 # No lease could be renewed while the store was away, so healthy workers get this long to catch up.
 _AFTER_OUTAGE = 2
+# Even an idle worker hears from the store every second.
+_HEARD_WITHIN = 1.5
 # For this long after a worker has gone, or may have, leases are looked through for its own.
 _MOURNING = 4
 
@@ -38,9 +40,11 @@ class Sweeper:
                 self._stop.wait(_AFTER_OUTAGE)
             swept = self._store.sweep(bereft=time.monotonic() < self._lost_at + _MOURNING)
         except StoreUnavailable as error:
-            if not self._away and not isinstance(error, StoreFull):
+            if isinstance(error, StoreFull):
+                self._away = True
+            elif not (self._away or self._is_still_there()):
                 log.warning("store.away", why=error.cause)
-            self._away = True
+                self._away = True
             raise
         if self._away:
             log.info("store.back")
@@ -50,3 +54,7 @@ class Sweeper:
         self._store.presence.follow(swept.present)
         self._quiet_at = began if swept.quiet else 0
         return swept.more
+
+    def _is_still_there(self) -> bool:
+        """Then only this reply was lost, and leases could be renewed meanwhile."""
+        return self._store.presence.holds() and self._store.connection.silent_for() < _HEARD_WITHIN

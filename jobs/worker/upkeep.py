@@ -31,7 +31,10 @@ class Upkeep:
 
     def start(self) -> None:
         stop = self._runner.draining
-        self._beat()
+        with self._runner.vitals.attempt("heartbeat"):
+            self._beat()
+            for _ in ("to join", "to be seen"):  # before the first lease, which would outlast this worker otherwise
+                self._store.presence.follow(self._store.sweep().present)
         for duty, work, every in (
             ("heartbeat", self._beat, _BEAT),
             ("sweeper", sweeper.Sweeper(self._store, stop, lambda: self._runner.worked_at).sweep, sweeper.TICK),

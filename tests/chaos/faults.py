@@ -72,13 +72,15 @@ class Storm:
             time.sleep(0.015)  # spreads the load, so that a fault finds runs at every stage
 
     def _victim(self, group):
-        """Faults overlap, but one web process and one worker are always spared."""
+        """Faults overlap, but one web process and one worker are always spared, and wait for no lost reply."""
         several = isinstance(found := getattr(self._cluster, group), list)
         processes = found if several else [found]
 
         def free():
             found = [process for process in processes if not process.busy.locked()]
-            return found if len(found) > several else None
+            if not several:
+                return found
+            return [one for one in found if any(other is not one and not other.relay.silent for other in found)]
 
         found = until(free, f"the {group} to recover", 2 * PATIENCE)
         victim = found[int(self._random.random() * len(found))]

@@ -39,6 +39,7 @@ class Relay:
         self.asked_for_job = False
         self.losing = 0  # the share of replies that go missing
         self.lost = 0
+        self.silent = set()  # the threads whose client still waits for a reply that was lost
         self._committing = set()  # the threads whose commit the store has not answered yet
         self.port = free_port()
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=512)
@@ -65,6 +66,7 @@ class Relay:
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._pump(client, store)
         self._committing.discard(threading.current_thread())
+        self.silent.discard(threading.current_thread())
 
     def _pump(self, client, store):
         commands, commit, me, poller = hiredis.Reader(), None, threading.current_thread(), select.poll()
@@ -92,6 +94,7 @@ class Relay:
             if self.losing and random.random() < self.losing:
                 self.lost += 1
                 if random.random() < 0.2:  # silence, until the client gives up; otherwise the connection breaks
+                    self.silent.add(me)
                     client.recv(1)
                 return
             client.sendall(data)

@@ -1,22 +1,29 @@
 """How the store and the worker get over a lost reply or a dead peer, each case by itself."""
 
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import redis
 
+from approval.links import Links
 from jobs.config import Setup
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store import keys
+from jobs.store.faults import StoreUnavailable
 from jobs.store.pool import RedisSettings
 from jobs.store.presence import Presence
 from jobs.store.store import Store
 from jobs.vault import Vault
 from jobs.worker import sweeper
 from jobs.worker.leases import Keeper, Lease
+from jobs.worker.outside import Outside
 from jobs.worker.rq_worker import ThreadedWorker
+from jobs.worker.runner import Runner
+from jobs.worker.upkeep import Upkeep
 from tests.support.processes import Server
 from tests.support.waiting import until
 
@@ -77,6 +84,44 @@ def test_only_the_lease_of_a_worker_whose_connection_has_closed_ends_early(store
     assert [job.split(b"-")[1] for job in client.lrange(keys.QUEUE, 0, -1)] == [b"run_dead"]
     aging = [Lease("run_1", "work", renewed_at=time.monotonic() - 1.8, is_seen=p.holds) for p in (slow, dead)]
     assert [lease.trusted() for lease in aging] == [True, False]
+
+
+def test_a_revived_run_whose_job_is_lost_stays_ahead_of_the_backlog(store):
+    client = store.connection.client
+    client.hset(keys.run("run_orphan"), keys.lease_field("work"), "dead")
+    for _ in ("its worker has died", "a frozen one has taken its job"):
+        client.delete(keys.QUEUE)
+        client.rpush(keys.QUEUE, *[f"{int((time.time() + 600) * 1e6)}-run_{n}-work" for n in range(16)])
+        client.zadd(keys.DUE, {"run_orphan work": 1})
+        store.sweep()
+        assert client.lindex(keys.QUEUE, 0) == b"0-run_orphan-work"
+
+
+def test_a_workers_very_first_lease_ends_with_it(store):
+    runner = Runner(store, Outside(), Links([b"key"]), per_host=1)
+    runner.draining.set()  # so that no sweeper has a turn
+    Upkeep(runner).start()
+    assert store.presence.sign("1") == f"{store.presence.name}.1"
+
+
+@pytest.mark.parametrize(
+    ("others_heard", "restarted", "waits"), [(True, False, False), (False, False, True), (True, True, True)]
+)
+def test_the_sweeper_waits_for_renewals_only_if_the_store_was_away(store, monkeypatch, others_heard, restarted, waits):
+    def lost(**_):
+        raise StoreUnavailable(redis.TimeoutError())
+
+    monkeypatch.setattr(sweeper, "_HEARD_WITHIN", 600 if others_heard else 0)
+    sweep = sweeper.Sweeper(store, SimpleNamespace(wait=(waited := []).append), lambda: math.inf).sweep
+    until(lambda: sweep() or store.presence.holds())
+    if restarted:
+        store.connection.client.client_kill_filter(_type="pubsub")
+        until(lambda: not store.presence.holds())
+    with monkeypatch.context() as patch, pytest.raises(StoreUnavailable):
+        patch.setattr(store, "sweep", lost)
+        sweep()
+    sweep()
+    assert bool(waited) == waits
 
 
 def test_a_store_that_allows_no_channels_keeps_whole_leases(store):
