@@ -4,9 +4,10 @@ import codecs
 import hashlib
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import quote, urlencode, urlsplit, urlunsplit
+
+from msgspec import Struct
 
 from connectors.common import jsontext
 from connectors.common.jsontext import as_text
@@ -28,8 +29,7 @@ class Unfillable(ValueError):
     """No request can be made of these values. The message starts with the name of the one at fault."""
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     method: str
     url: str
     headers: dict[str, str]

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Annotated, Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
+from msgspec import Struct
 from pydantic import AfterValidator
 
 from connectors.common import echoes, jsontext
@@ -43,18 +44,14 @@ def _is_origin(scheme: str, netloc: str) -> bool:
 Url = Annotated[str, AfterValidator(check_url)]
 
 
-@dataclass(frozen=True)
-class Outbound:
+class Outbound(Struct, frozen=True):
     method: str
     url: str
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = {}
     body: bytes | None = None
     timeout: float = 15
     max_reply: int = MAX_REPLY_BYTES
     repeatable: bool = False  # it may come twice, so it may go over a connection that has been used before
-
-    def with_headers(self, headers: dict[str, str]) -> "Outbound":
-        return Outbound(self.method, self.url, headers, self.body, self.timeout, self.max_reply, self.repeatable)
 
 
 @dataclass(frozen=True)

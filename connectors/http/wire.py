@@ -1,6 +1,7 @@
 """A request as it goes on the wire. Its path and query keep their spelling, since a signature may rest on it."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
@@ -16,7 +17,6 @@ _PARTS = re.compile(r"\s*(https?://[^/?#\\]*)(/[^?#]*)?(\?[^#]*)?(?:#.*)?", re.I
 # A % that starts no escape, and whatever else no URL may hold.
 _UNSENDABLE = re.compile(r"%(?![0-9A-Fa-f]{2})|[^A-Za-z0-9%._~!$&'()*+,;=:@/?\[\]-]+")
 _NAME, _VALUE = re.compile(r"[!-9;-~]+"), re.compile(r"(\S[^\r\n]*)?")
-_USUAL = (("Accept-Encoding", "identity"), ("User-Agent", "Stopline"), ("Accept", "application/json, */*;q=0.8"))
 _BODILESS = ("GET", "HEAD", "DELETE")
 
 
@@ -26,27 +26,34 @@ class Origin(NamedTuple):
     port: int
 
 
+def _lines(headers: Mapping[str, str]) -> dict[str, str]:
+    """By their names in lower case, so that a later one replaces an earlier."""
+    if not (all(map(_NAME.fullmatch, headers)) and all(map(_VALUE.fullmatch, headers.values()))):
+        raise ValueError("not a header")
+    return {name.lower(): f"{name}: {value}\r\n" for name, value in headers.items()}
+
+
+_USUAL = _lines(
+    {"Host": "", "Accept-Encoding": "identity", "User-Agent": "Stopline", "Accept": "application/json, */*;q=0.8"}
+)
+
+
 def written(request: Outbound) -> tuple[Origin, bytes]:
     """Where it goes, and all of its bytes. Raises ValueError if the address or a header cannot be sent."""
     if not (parts := _PARTS.fullmatch(request.url)):
         raise ValueError("not a web address")
     start, path, query = parts.groups("")
     origin, own = _origin_of(start)
-    headers = [*_USUAL, *request.headers.items(), *own]
+    lines = _USUAL | _lines(request.headers) | own
     if request.body is not None or request.method not in _BODILESS:
-        headers.append(("Content-Length", str(len(request.body or b""))))
-    lines = {"host": ""}
-    for name, value in headers:
-        if not (_NAME.fullmatch(name) and _VALUE.fullmatch(value)):
-            raise ValueError("not a header")
-        lines[name.lower()] = f"{name}: {value}\r\n"
+        lines["content-length"] = f"Content-Length: {len(request.body or b'')}\r\n"
     target = _UNSENDABLE.sub(lambda found: quote(found[0], errors="surrogatepass"), _without_dots(path) + query)
     head = f"{request.method} {target} HTTP/1.1\r\n{''.join(lines.values())}\r\n"
     return origin, head.encode("latin-1") + (request.body or b"")
 
 
 @lru_cache(maxsize=256)
-def _origin_of(start: str) -> tuple[Origin, tuple[tuple[str, str], ...]]:
+def _origin_of(start: str) -> tuple[Origin, dict[str, str]]:
     """With the headers that this part of an address makes."""
     prepared = requests.PreparedRequest()
     prepared.prepare_url(start, None)  # given the rest, it would quote that anew
@@ -58,7 +65,7 @@ def _origin_of(start: str) -> tuple[Origin, tuple[tuple[str, str], ...]]:
     usual = 443 if (secure := parts.scheme == "https") else 80
     origin = Origin(secure, parts.hostname or "", parts.port or usual)
     host = authority(origin.host.rstrip("."), origin.port).removesuffix(f":{usual}")
-    return origin, (("Host", host), *prepared.headers.items())
+    return origin, _lines({"Host": host, **prepared.headers})
 
 
 def _without_dots(path: str) -> str:

@@ -1,6 +1,7 @@
 """What the use cases work with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from approval.links import Links
 from jobs.config import Setup
@@ -11,7 +12,7 @@ from jobs.store.store import Store
 from jobs.worker.outside import Outside
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Service:
     store: Store
     history: History
@@ -34,8 +35,21 @@ class Service:
         return self.under(self.store.settings.refresh())
 
     def under(self, settings: SettingsSnapshot) -> "Service":
-        return Service(self.store, self.history, settings, self.outside, self.links, self.local_url, self.loopback)
+        return _under(self, settings)
 
     def within(self, scope: Scope | None, *, pinned: bool = False) -> "Service":
-        store, history = self.store.view(scope, self.settings if pinned else None), self.history.within(scope)
-        return Service(store, history, self.settings, self.outside, self.links, self.local_url, self.loopback)
+        return _within(self, scope, pinned)
+
+
+# Every request asks for these, and nothing in them changes until the settings do.
+
+
+@lru_cache(maxsize=4)
+def _under(service: Service, settings: SettingsSnapshot) -> Service:
+    return replace(service, settings=settings)
+
+
+@lru_cache(maxsize=4)
+def _within(service: Service, scope: Scope | None, pinned: bool) -> Service:
+    store = service.store.view(scope, service.settings if pinned else None)
+    return replace(service, store=store, history=service.history.within(scope))

@@ -1,6 +1,5 @@
 """Tool calls by someone else's agent, which has no idempotency key to give. Each is an ordinary run."""
 
-from dataclasses import replace
 from functools import partial
 
 from msgspec import structs
@@ -57,7 +56,9 @@ def call(caller: Caller, name: str, arguments: Json, query: Json) -> tuple[Run, 
     wanted = effects(validated(EffectsStart, fields | {"subject": occasion.subject}), caller, None)
     window = None if scope else caller.service.setup.mcp_repeat_window
     joins = partial(_joins, tool, window)
-    return starting.commit(caller, replace(wanted, spec=structs.replace(wanted.spec, over_mcp=True), joins=joins))
+    return starting.commit(
+        caller, structs.replace(wanted, spec=structs.replace(wanted.spec, over_mcp=True), joins=joins)
+    )
 
 
 def latest(caller: Caller, run_id: str) -> Run:

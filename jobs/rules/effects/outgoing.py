@@ -1,9 +1,10 @@
 """The request that an effect would make under today's settings, and whether that is the one that was approved."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
 
 from approval.votes import Shown
 from connectors.common import echoes, jsontext, redact

@@ -1,7 +1,7 @@
 """What people do about a run: cancel, resume, reconcile, retry, undo, and deliver its result again."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -104,10 +104,10 @@ def retry(
     if lifecycle.is_safety(run) and not asker.note:
         remedy = "the provider stopped this run for safety. Write down what you checked, and why it may run again."
         raise invalid("note", remedy, "note_required")
-    request = replace(start.again_from(run, asker.name), waiter=asker.waiter)
+    request = structs.replace(start.again_from(run, asker.name), waiter=asker.waiter)
     if instructions or tools is not None or engine:
         agent = structs.replace(_narrowed(run, instructions, tools), **structs.asdict(engine or run.engine))
-        request = replace(request, spec=structs.replace(request.spec, agent=agent))
+        request = structs.replace(request, spec=structs.replace(request.spec, agent=agent))
     child = start.follow(run, request, world)
     if engine:
         transcript.hand_down(run, child)

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 from copy import copy, deepcopy
-from dataclasses import dataclass, field
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from approval import schemas
 from connectors.common import jsontext
@@ -21,22 +20,20 @@ MAX_WAITERS = 100
 _PLURALS = {"items": "list of items", "arguments": "set of arguments", "steps": "list of steps"}
 
 
-@dataclass(frozen=True)
-class Planned:
+class Planned(Struct, frozen=True):
     target: Target
     arguments: Json
     read_only: bool = False
     must_ask: bool = False
     text: str | None = None
     format_1_key: str | None = None
-    display: dict[str, str] = field(default_factory=dict)
+    display: dict[str, str] = {}
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Struct, frozen=True):
     spec: Spec
     limits: Limits = field(default_factory=Limits)
-    effects: list[Planned] = field(default_factory=list)
+    effects: list[Planned] = []
     waiter: Waiter | None = None
     return_first: bool = False
     format_1: Spec | None = None  # with the key that format 1 gave this request, if that differs

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from connectors.common import echoes
+from msgspec import structs
+
 from connectors.http.exchange import Outbound, Reply
 from connectors.http.guard import Guard
 from connectors.http.signing import Signer
@@ -60,5 +61,5 @@ class Courier:
         if self.tool.auth == "jwt":
             own["Authorization"] = f"Bearer {signer.token(now, {'jti': message_id} | self.claims)}"
         if effect_id:
-            self.signatures = echoes.secrets_in("", own)
-        return self.client(request.with_headers(key | request.headers | own), guard=self.guard, **options)
+            self.signatures = f"{own['webhook-signature']} {own.get('Authorization', '')}".split()
+        return self.client(structs.replace(request, headers=key | request.headers | own), guard=self.guard, **options)

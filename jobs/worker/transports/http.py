@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from connectors.http.answers import meaning_of
 from connectors.http.exchange import Outbound, Reply
 from jobs.encoding import Call
@@ -22,7 +24,7 @@ class Http:
 
     def send(self, call: Call, effect_id: str, may_send: Callable[[], bool], *, keyed: bool = True) -> Reply:
         courier, timeout = self.courier, self.courier.tool.timeout
-        request = replace(call.outbound(timeout), repeatable=courier.tool.read_only)
+        request = structs.replace(call.outbound(timeout), repeatable=courier.tool.read_only)
         reply = courier.send(request, effect_id, keyed=keyed, may_send=may_send)
         if reply.ok or meaning_of(reply) != "done_elsewhere":
             return reply

@@ -2,8 +2,9 @@
 
 import re
 import time
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from approval import schemas
 from connectors.common.inputs import embedded
