@@ -43,6 +43,7 @@ _NOT_OVER_MCP = {
     "ok_statuses": "an MCP server's HTTP status says nothing of its tool. Use applied_when or failed_when",
     "receiver_dedupes": "MCP has no idempotency key, so a call is never sent again. `verify` can settle a doubt",
 }
+_REPORT_WITHIN = 10 * MINUTE
 _OWN_HEADERS = {"host", "content-length", "transfer-encoding", "connection", "upgrade", "expect"}
 
 
@@ -144,7 +145,7 @@ class Verify(Destination):
 
 class Tool(Endpoint):
     performed_by: Word[Performer] = "stopline"
-    report_within: Duration = Field(10 * MINUTE, description="How long a workflow has from its claim to its report.")
+    report_within: Duration = Field(_REPORT_WITHIN, description="How long a workflow has from its claim to its report.")
     description: str = ""
     parameters: Schema | None = None
     display: Display = Field(default_factory=dict, description=DISPLAY)
@@ -208,7 +209,7 @@ class Tool(Endpoint):
         """Only a tool that the workflow performs has none."""
         if self.performed_by == "stopline" and not self.url:
             raise misplaced("url", MISSING)
-        if self.performed_by == "stopline" and "report_within" in self.given():
+        if self.performed_by == "stopline" and self.report_within != _REPORT_WITHIN:
             raise misplaced("report_within", "this goes with performed_by: workflow. For a `url`, use `timeout`")
         if self.performed_by == "workflow":
             self.check_is_action()

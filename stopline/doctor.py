@@ -4,9 +4,10 @@ import difflib
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
+
+from msgspec import structs
 
 from approval.channels.base import Channel
 from connectors.common import redact
@@ -169,7 +170,7 @@ def addresses(space: Workspace, guard: Guard, callback_url: str | None) -> Itera
         host = urlsplit(url).hostname or ""
         try:
             confined = space.confines(".".join(name.split(".")[:2]))
-            (replace(guard, allow_hosts=(), loopback=False, confined=True) if confined else guard).route(host)
+            (structs.replace(guard, allow_hosts=(), loopback=False, confined=True) if confined else guard).route(host)
         except Blocked as error:
             advice = f"{_OWN_MACHINE} Otherwise: " if name == "--callback-url" and is_loopback(host) else ""
             faults.append(f"{name}: {advice}{error}")

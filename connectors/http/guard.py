@@ -2,10 +2,12 @@
 
 import socket
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from msgspec import Struct
 
 from connectors.http.proxy import Proxy, ProxyFault
 
@@ -23,8 +25,7 @@ def system_resolver(host: str) -> list[str]:
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(Struct, frozen=True):
     allow_hosts: tuple[str, ...] = ()
     loopback: bool = False
     resolve: Callable[[str], list[str]] = system_resolver

@@ -1,9 +1,9 @@
 """A run as the rows of the tables. No credential and no reasoning gets past this."""
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from connectors.common import jsontext
@@ -21,8 +21,7 @@ _CLOSING = ("approval.approved", "approval.rejected", "approval.expired", "appro
 Event = tuple[str, str | None, str, str, str, str, str]
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     run: Json
     effects: list[Json]
     decisions: list[Json]

@@ -76,7 +76,7 @@ class Transaction:
         self._woken: list[str] = []
         self._woken_labels: list[str] = []
         self._calls: dict[str, float] = {}
-        self._leases: dict[tuple[str, Lane], str] = {}  # the new owner, or "" to release
+        self._leases: dict[str, dict[Lane, str]] = {}  # by run and lane: the new owner, or "" to release
         self._put_off: dict[tuple[str, Lane], float] = {}
         self._lined_up: dict[tuple[str, Lane], list[str]] = {}
         self._tended: set[str] = set()
@@ -182,7 +182,7 @@ class Transaction:
 
     def lease(self, run: Run, lane: Lane, owner: str) -> None:
         """After `may_lease`: hold the lane from this commit on, or, given "", let it go."""
-        self._leases[run.id, lane] = owner
+        self._leases.setdefault(run.id, {})[lane] = owner
 
     def put_off(self, run: Run, lane: Lane, seconds: float) -> None:
         """The lane is next looked at then, whatever the rules would say."""
@@ -228,7 +228,9 @@ class Transaction:
                 run_id: [jsontext.dump({"at": round(self.now, 4)} | event) for event in found]
                 for run_id, found in events.items()
             },
-            "leases": [f"{run_id} {lane}" for (run_id, lane), owner in self._leases.items() if owner],
+            "leases": [
+                f"{run_id} {lane}" for run_id, owners in self._leases.items() for lane in owners if owners[lane]
+            ],
             "schedule": timers,
             "woken": list(dict.fromkeys(self._woken)),
             "woken_indexes": [keys.index(label) for label in self._woken_labels],
@@ -258,11 +260,11 @@ class Transaction:
         run, key = snapshot.run, keys.run(snapshot.run.id)
         if changes := snapshot.encoder.take_changes():
             changes["version"] = snapshot.version = str(int(snapshot.version or 0) + 1)
-        for lane in LANES:
-            if owner := self._leases.get((run.id, lane)):
-                changes[keys.lease_field(lane)] = snapshot.holders[lane] = owner
-            elif owner == "" and snapshot.holders.pop(lane, ""):
-                self._commands.append(["HDEL", key, keys.lease_field(lane)])
+        for lane, owner in self._leases.get(run.id, {}).items():
+            if owner:
+                changes[_LEASE_FIELDS[lane]] = snapshot.holders[lane] = owner
+            elif snapshot.holders.pop(lane, ""):
+                self._commands.append(["HDEL", key, _LEASE_FIELDS[lane]])
         self._commands += _in_parts(["HSET", key], [*chain.from_iterable(changes.items())])
 
         now_labelled, closed_at = indexes.of(run), retention.closed_at(run)
@@ -280,9 +282,9 @@ class Transaction:
 
     def _schedule(self, run: Run) -> list[list[object]]:
         entries: list[list[object]] = []
-        released = {lane for run_id, lane in self._leases if run_id == run.id}
-        for lane in released | schedule.lanes(run):
-            if self._leases.get((run.id, lane)):
+        owners = self._leases.get(run.id, {})
+        for lane in owners.keys() | schedule.lanes(run):
+            if owners.get(lane):
                 continue
             later = self._put_off.get((run.id, lane))
             plan = schedule.Plan([], later, []) if later else schedule.plan(run, lane, self)

@@ -1,7 +1,7 @@
 """Keeps the leases of this process alive, and knows when one can no longer be trusted."""
 
 import os
-import secrets
+import random
 import threading
 import time
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _TRUSTED_FOR, _TRUSTED_IF_UNSEEN = 3.5, 1.75
 class Lease:
     run_id: str
     lane: Lane
-    owner: str = field(default_factory=lambda: secrets.token_hex(6))
+    owner: str = field(default_factory=lambda: f"{random.getrandbits(48):012x}")
     renewed_at: float = 0.0  # on the monotonic clock, taken before the store was asked
     is_seen: Callable[[], bool] = lambda: True  # its worker, by the store
     version: int = 0  # of the run, after this lease's last commit

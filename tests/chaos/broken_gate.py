@@ -1,6 +1,6 @@
 """Starts Stopline with its gate broken on purpose, to show that the checker notices."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from jobs.rules import controls
 from jobs.rules.effects import ask, verdicts

@@ -4,7 +4,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from approval.policy import quorum_fault
-from connectors.common.inputs import suggest
+from connectors.common.inputs import field_names, suggest
 from connectors.common.problem import Problem, invalid
 from jobs.model import Target, Waiter
 from jobs.rules.messages import outbox
@@ -76,7 +76,7 @@ class Targets:
     def inline(self, fields: dict[str, Any], name: str | None, field: str) -> tuple[Target, Tool]:
         """`fields` have been validated, and may hold more than a tool's."""
         caller = self._caller
-        tool = _BLANK.model_copy(update={name: fields[name] for name in Tool.model_fields})
+        tool = _BLANK.model_copy(update={name: fields[name] for name in field_names(Tool)})
         if tool.performed_by == "workflow":
             raise not_alone(field.removesuffix(".url"))
         if not caller.may_name_urls:

@@ -4,8 +4,10 @@ The true reply is judged. Only what is kept for showing has its secrets blanked.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
 
 from approval.conditions import Condition
 from connectors.common import echoes
@@ -34,8 +36,7 @@ _OUTCOMES: dict[Meaning, Outcome] = {
 }
 
 
-@dataclass(frozen=True)
-class Result:
+class Result(Struct, frozen=True):
     outcome: Outcome
     detail: str | None = None
     response: Response | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import cast
 
 from connectors.common.problem import invalid
 from jobs.model import Limits, Target
@@ -20,12 +21,13 @@ from webhooks.use_cases.targets import Targets, not_alone
 
 def effects(body: EffectsStart, caller: Caller, header_key: str | None) -> Start:
     targets = Targets(caller, body.approvers)
-    body.steps = [step for step in body.steps if given_in(step, but=set())]  # a blank row is no step
+    body.steps[:] = [step for step in body.steps if given_in(step, but=set())]  # a blank row is no step
     if body.steps and (places := [f"steps.{n}.action" for n, step in enumerate(body.steps) if step.action]):
         raise not_alone(places[0])
     if body.steps and body.action:
         raise not_alone("action")
-    body.action = body.action and _as_configured(body.action, caller.space.tools)
+    if body.action:
+        body.action = _as_configured(body.action, caller.space.tools)
     configured = caller.space.tools.get((body.action or body.tool or "").strip())
     if body.items:
         return batch(body, targets, caller, header_key)
@@ -39,13 +41,14 @@ def effects(body: EffectsStart, caller: Caller, header_key: str | None) -> Start
         raise invalid(beside[0], "with `steps`, this belongs inside each step.")
     planned, read_before = [], []
     for position, step in enumerate(body.steps or [body]):
-        step.approval = step.approval or body.approval
+        if step.approval is None:
+            step.approval = body.approval
         effect, old_arguments = plan_step(step, targets, f"steps.{position}." if body.steps else "")
         planned.append(effect)
-        # So that the fingerprint is of what was meant, not of how it was typed.
-        step.arguments = effect.arguments if step.tool else step.arguments
+        if step.tool:  # so that the fingerprint is of what was meant, not of how it was typed
+            step.arguments = effect.arguments
         read_before.append(step.model_copy(update={"arguments": old_arguments}) if step.tool else step)
-    before = body.model_copy(update={"steps": read_before} if body.steps else {"arguments": read_before[0].arguments})
+    before = body.model_copy(update={"steps": read_before}) if body.steps else cast(EffectsStart, read_before[0])
     together = len(planned) > 1 and (body.ask or ("together" if body.send_at else "each")) == "together"
     parts = {"kind": "effects", "inline": targets.sealed(), "together": together}
     return start_of(body, caller, header_key, Limits(), planned, before, **parts)
