@@ -1,10 +1,9 @@
 """Approvers behind a workflow, which gets a signed POST and passes the link on."""
 
-from msgspec import structs
-
 from approval.channels.base import Address, Channel, Request, Wires
 from approval.notice import Notice
 from connectors.channels import callbacks
+from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from connectors.http.exchange import Delivery
 
@@ -21,7 +20,7 @@ class Webhook(Channel[Json]):
         if isinstance(news, Notice):
             return news.as_json()
         kind = "approval.reminder" if news.reminder else "approval.requested"
-        return {"type": kind, **structs.asdict(news.question.describe(news.url))}
+        return {"type": kind, **jsontext.as_read(news.question.describe(news.url))}
 
     def send(self, content: Json, approver: str, message_id: str, now: float, wires: Wires) -> Delivery:
         url = self.settings.webhook_approvers[approver.removeprefix("webhook:")]

@@ -115,6 +115,11 @@ def load(text: str | bytes) -> Any:
     return _decode(text)
 
 
+def as_read(value: Any) -> Any:
+    """A struct as the lists and dicts of its JSON."""
+    return load(encode(value))
+
+
 def reader(kind: type[T]) -> Callable[[str | bytes], T]:
     """Like `load`, but into a `Plain`. It raises ValueError for what does not fit."""
     return msgspec.json.Decoder(kind, strict=False, float_hook=numbers.read).decode

@@ -34,7 +34,7 @@ def dump(history: History, stored: set[str]) -> Iterator[Json]:
             break
         for run_id, document in documents:
             yield {
-                "kept": jsontext.load(jsontext.encode(rows.run_in(document))),
+                "kept": jsontext.as_read(rows.run_in(document)),
                 "format": FORMAT,
                 "events": told[run_id],
             }

@@ -196,6 +196,7 @@ def test_a_webhook_approver_is_posted_the_signed_question_until_it_takes_it(stop
     assert posted.headers["webhook-id"] == teams.got[0].headers["webhook-id"]
     assert (question["type"], question["arguments"]) == ("approval.requested", arguments)
     assert question["text"] == f"Order ID: {arguments['order_id']}\nAmount: 80"
+    assert question.keys() == {"type", *stopline.approvals(run)[0]}
     assert "This link is shared" in read(question["url"])
     Form(question["url"]).send()
     assert stopline.reach(run, "completed")["decided_by"] == "webhook:teams"

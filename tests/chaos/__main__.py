@@ -95,9 +95,10 @@ def _cause_of_doubt(run):
         return "claimed and not reported"
     if any(effect["tool"] in ROUGH for effect in run["effects"]):
         return "at a receiver that misbehaves"
-    if any(LOST.detail in (effect["detail"] or "") for effect in run["effects"] if effect["state"] == "unknown"):
+    details = [effect["detail"] or "" for effect in run["effects"] if effect["state"] == "unknown"]
+    if any(LOST.detail in detail for detail in details):
         return "whose worker stopped in a send"
-    return "for another cause" if run["unknown_count"] else "settled by a late answer"
+    return f"because {details[0][:70]}" if details else "settled by a late answer"
 
 
 def _features(case):
