@@ -23,7 +23,7 @@ log = structlog.get_logger()
 _COMMITS, _BYTES = 1000, 2_000_000  # in one transaction
 # A run that is on its way rests before it is copied, so that most are copied once. One of more bytes than _LARGE, such
 # as a long batch, rests between its copies too: a second for each so many.
-_MOVING, _LARGE, _LONGEST_REST = ("queued", "running"), 100_000, 30
+_MOVING, _LARGE, _LONGEST_REST = ("queued", "running"), 25_000, 30
 
 
 class Copier:
