@@ -32,6 +32,9 @@ _SAMPLE = {
 }
 
 
+# As they are stored, but with every key.
+
+
 class Limits(model.Limits, omit_defaults=False):
     pass
 
