@@ -148,7 +148,7 @@ local function is_leased(run, lane)
 end
 
 -- After `top_up`, there is a backlog only while the queue is at its depth.
--- A job's record stays until a worker has done the job. So what follows an urgent one that was lost is urgent too.
+-- A job's record is deleted soon after the job is done. So what replaces an urgent one that was lost is urgent too.
 local function enqueue(run, lane, urgent)
   urgent = urgent or redis.call('EXISTS', 'rq:job:0-' .. run .. '-' .. lane) == 1
   if urgent or redis.call('LLEN', QUEUE) < DEPTH then
