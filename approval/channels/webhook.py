@@ -24,4 +24,4 @@ class Webhook(Channel[Json]):
 
     def send(self, content: Json, approver: str, message_id: str, now: float, wires: Wires) -> Delivery:
         url = self.settings.webhook_approvers[approver.removeprefix("webhook:")]
-        return callbacks.post(url, message_id, content, now, wires.signer(), wires.http)
+        return callbacks.post(callbacks.signed(url, message_id, content, now, wires.signer()), wires.http)

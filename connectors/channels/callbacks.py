@@ -14,7 +14,7 @@ _N8N_ADVICE = {
 }
 
 
-def post(url: str, message_id: str, body: Json, now: float, signer: Signer, send: Send) -> Delivery:
+def signed(url: str, message_id: str, body: Json, now: float, signer: Signer) -> Outbound:
     content = jsontext.dump(body).encode()
     # Without the last header, Zapier parses any text in the body that looks like JSON or XML.
     headers = {
@@ -22,12 +22,16 @@ def post(url: str, message_id: str, body: Json, now: float, signer: Signer, send
         **signer.headers(message_id, now, content),
         "X-Recurse-Parse": "false",
     }
-    reply = send(Outbound("POST", url, headers, content, max_reply=16_000, repeatable=True))
+    return Outbound("POST", url, headers, content, max_reply=16_000, repeatable=True)
+
+
+def post(request: Outbound, send: Send) -> Delivery:
+    reply = send(request)
     if reply.ok or (meaning := meaning_of(reply)) == "done_elsewhere":
         return Delivery("delivered")
     if meaning == "redirected":  # if it did arrive, each repeat would set the workflow off again
         return Delivery("delivered", f"it was answered with a redirect (HTTP {reply.status}), as a login page would")
-    return _setback(reply.without(echoes.secrets_in(url, {})))
+    return _setback(reply.without(echoes.secrets_in(request.url, {})))
 
 
 def _setback(reply: Reply) -> Delivery:

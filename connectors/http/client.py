@@ -11,7 +11,7 @@ import socket
 import ssl
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
 
 import requests.certs
@@ -26,7 +26,7 @@ from connectors.http.guard import Blocked, Guard, operator_guard
 from connectors.http.kept import Kept, Link
 from connectors.http.proxy import Proxy, ProxyFault, TunnelRefused, is_own_page
 from connectors.http.response import Response
-from connectors.http.wire import Origin, written
+from connectors.http.wire import Origin, Written, written
 
 # Is given a reply's headers and each piece of its body as it comes, and says whether it has heard enough.
 Listener = Callable[[dict[str, str], bytes], bool]
@@ -44,9 +44,8 @@ def send(
     listen: Listener | None = None,
 ) -> Reply:
     """`may_send` is asked between connecting and the first byte; `give_up`, again and again while waiting."""
-    try:
-        origin, content = written(request)
-    except ValueError:
+    request = written(request)
+    if (origin := request.origin) is None:
         return Reply(sent=False, hopeless=True, error="its address or one of its headers is not valid")
 
     way = origin, guard
@@ -59,7 +58,7 @@ def send(
         else:
             link = opened
         if may_send():
-            reply, sound = _exchange(link, request, content, watch, listen)
+            reply, sound = _exchange(link, request, watch, listen)
         else:
             reply, sound = Reply(sent=False, error="the worker was held up before sending"), False
     if sound and request.repeatable and not watch.expired:
@@ -159,19 +158,15 @@ def _tunnel(proxy: Proxy, guard: Guard, targets: list[str], origin: Origin, watc
     raise refusals[0]
 
 
-def _exchange(
-    link: Link, request: Outbound, content: bytes, watch: Watch, listen: Listener | None
-) -> tuple[Reply, bool]:
+def _exchange(link: Link, request: Written, watch: Watch, listen: Listener | None) -> tuple[Reply, bool]:
     """With whether the connection could carry another request."""
-    with closing(Response(link.socket, method=request.method)) as response:
-        try:
-            link.socket.sendall(content)
+    with suppress(*_FAULTS):
+        link.socket.sendall(request.content)
+        with closing(Response(link.socket, method=request.method)) as response:
             response.begin()
             # Headers that the deadline cut short can still parse as a 200.
             if not watch.expired:
                 return _read(response, request.max_reply, watch, listen)
-        except _FAULTS:
-            pass
     late = watch.expired or time.monotonic() >= watch.deadline
     silence = f"no answer came within {spoken_span(request.timeout)}"
     return Reply(sent=True, error=silence if late else "the connection broke before an answer came"), False

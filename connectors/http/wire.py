@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
 import requests
+from msgspec.structs import asdict
 from requests.auth import HTTPBasicAuth
 from requests.utils import get_auth_from_url
 
@@ -26,6 +27,13 @@ class Origin(NamedTuple):
     port: int
 
 
+class Written(Outbound, frozen=True, kw_only=True):
+    """With all of its bytes, so it is too late to change its other fields."""
+
+    origin: Origin | None = None  # None if its address or one of its headers cannot be sent
+    content: bytes = b""
+
+
 def _lines(headers: Mapping[str, str]) -> dict[str, str]:
     """By their names in lower case, so that a later one replaces an earlier."""
     if not (all(map(_NAME.fullmatch, headers)) and all(map(_VALUE.fullmatch, headers.values()))):
@@ -38,8 +46,17 @@ _USUAL = _lines(
 )
 
 
-def written(request: Outbound) -> tuple[Origin, bytes]:
-    """Where it goes, and all of its bytes. Raises ValueError if the address or a header cannot be sent."""
+def written(request: Outbound) -> Written:
+    if isinstance(request, Written):
+        return request
+    try:
+        origin, content = _spelled_out(request)
+    except ValueError:
+        return Written(**asdict(request))
+    return Written(**asdict(request), origin=origin, content=content)
+
+
+def _spelled_out(request: Outbound) -> tuple[Origin, bytes]:
     if not (parts := _PARTS.fullmatch(request.url)):
         raise ValueError("not a web address")
     start, path, query = parts.groups("")

@@ -19,6 +19,7 @@ from connectors.common.jsontext import Json
 from jobs.model import FORMAT
 from jobs.store import capacity, keys
 from jobs.store.faults import NewerFormat, StoreFull, StoreUnavailable
+from jobs.store.meanwhile import Meanwhile
 from jobs.store.pool import SIZE, Pool, RedisSettings, client_for
 
 log = structlog.get_logger()
@@ -56,20 +57,27 @@ class Connection:
             cursor, found = self.one(*command, cursor or 0, "MATCH", match, "COUNT", 1000)
             yield from found
 
-    def script(self, name: str, argument: object, patience: float | None = None, after: Sequence[Command] = ()) -> Any:
+    def script(
+        self,
+        name: str,
+        argument: object,
+        patience: float | None = None,
+        after: Sequence[Command] = (),
+        meanwhile: Sequence[Meanwhile[Any]] = (),
+    ) -> Any:
         commands = *after, ("EVALSHA", _SCRIPT_ID, 0, name, jsontext.encode(argument))
-        stamp, result = self.persist(lambda: self._exchange(commands), patience)[-1]
+        stamp, result = self.persist(lambda: self._exchange(commands, meanwhile), patience)[-1]
         self._told = int(stamp) / 1e6, time.monotonic(), time.time()
         return result
 
-    def commit(self, change: Json) -> Verdict:
+    def commit(self, change: Json, meanwhile: Sequence[Meanwhile[Any]] = ()) -> Verdict:
         """While its reply is missing a commit is sent again, so the store keeps each committer's last token."""
         try:
             committer = self._committers.pop()
         except IndexError:
             committer = secrets.token_hex(8)
         receipt = {"committer": committer, "token": str(next(self._tokens)), "remember": int(self.patience) + 60}
-        answer = self.script("commit", change | receipt | {"format": FORMAT, "clock": self.now()})
+        answer = self.script("commit", change | receipt | {"format": FORMAT, "clock": self.now()}, meanwhile=meanwhile)
         self._committers.append(committer)
         self.check_format(answer)
         return _VERDICTS[answer]
@@ -114,7 +122,9 @@ class Connection:
                     raise (StoreFull(full) if full else StoreUnavailable(error)) from None
                 time.sleep(0.2)
 
-    def _exchange(self, commands: Sequence[Command], *, first_try: bool = True) -> list[Any]:
+    def _exchange(
+        self, commands: Sequence[Command], meanwhile: Sequence[Meanwhile[Any]] = (), *, first_try: bool = True
+    ) -> list[Any]:
         """Straight on a connection: the client's own layers cost more than the server's work does."""
         connected, packed = False, b"".join(map(hiredis.pack_command, map(tuple, commands)))  # type: ignore[arg-type]
 
@@ -122,6 +132,8 @@ class Connection:
             nonlocal connected
             connected = True
             link.send_packed_command([packed], check_health=False)
+            for work in meanwhile:
+                work.do()
             return [link.read_response() for _ in commands]
 
         try:
@@ -130,4 +142,4 @@ class Connection:
             if not (first_try and connected):
                 raise
         # The server has been restarted, which closes idle connections and empties its cache of scripts.
-        return self._exchange([("SCRIPT", "LOAD", _SCRIPT), *commands], first_try=False)[1:]
+        return self._exchange([("SCRIPT", "LOAD", _SCRIPT), *commands], meanwhile, first_try=False)[1:]

@@ -24,15 +24,13 @@ from jobs.store.presence import Presence
 from jobs.store.reader import Reader
 from jobs.store.shelf import WORTH_KEEPING, Shelf
 from jobs.store.trail import Trail
-from jobs.store.transaction import Snapshot, Transaction
+from jobs.store.transaction import LARGE, Snapshot, Transaction
 from jobs.vault import SetupChanged
 
 T = TypeVar("T")
 Unopened = Literal["gone", "taken", "leased"]
 _TRIES = 200
 _BATCH = 200
-# A run of this many bytes takes a few milliseconds to load.
-_LARGE = 250_000
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ class Store:
         if fields:
             return "taken" if lane in (snapshot := Snapshot.read(fields)).holders else snapshot
         kept = self.shelf.take(run_id)
-        wanted = {"run": run_id, "lane": lane, "owner": owner, "large": _LARGE, "known": kept and kept.version}
+        wanted = {"run": run_id, "lane": lane, "owner": owner, "large": LARGE, "known": kept and kept.version}
         if (reply := self.connection.script("open", wanted)) == b"known" and kept:
             kept.holders.clear()  # leases come and go without a new version, and a commit checks those that it needs
             return kept

@@ -3,9 +3,9 @@
 import math
 import secrets
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import structlog
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from connectors.common import jsontext
 from connectors.common.jsontext import Json
 from jobs.model import FORMAT, LANES, Controls, Lane, Run
 from jobs.rules import indexes
+from jobs.rules.messages import outbox
 from jobs.rules.runs import blanking, retention, schedule
 from jobs.rules.runs.settle import settle
 from jobs.rules.scope import Scope, sees
@@ -21,8 +22,12 @@ from jobs.settings.entries import Address, Stored
 from jobs.settings.snapshot import SettingsSnapshot
 from jobs.store import codec, counters, ids, keys, live_settings, rewrites
 from jobs.store.connection import Connection, Verdict
+from jobs.store.meanwhile import Meanwhile
 
 log = structlog.get_logger()
+T = TypeVar("T")
+# A run of this many bytes takes a few milliseconds to load.
+LARGE = 250_000
 _LEASE_FIELDS = {lane: keys.lease_field(lane) for lane in LANES}
 _LOGGED = ("run.created", "run.completed", "run.stopped", "run.needs_review", "effect.unknown", "effect.failed")
 
@@ -82,6 +87,7 @@ class Transaction:
         self._tended: set[str] = set()
         self._removed: list[str] = []
         self._erases = False
+        self._meanwhile: list[Meanwhile[Any]] = []
 
     def find(self, run_id: str) -> Run | None:
         if run_id not in self.snapshots:
@@ -94,6 +100,7 @@ class Transaction:
 
     def reuse(self, snapshot: Snapshot) -> None:
         self.snapshots[snapshot.run.id] = snapshot
+        outbox.keep_bodies(snapshot.run, self.setup)
         self._guards.append([snapshot.version, "HGET", keys.run(snapshot.run.id), "version"])
 
     def add(self, run: Run) -> None:
@@ -199,6 +206,11 @@ class Transaction:
     def forget_lane(self, run_id: str, lane: Lane) -> None:
         self._commands.append(["ZREM", keys.DUE, f"{run_id} {lane}"])
 
+    def meanwhile(self, work: Callable[[], T]) -> Callable[[], T]:
+        """Have this done while the commit is synced. What is returned gives its result."""
+        self._meanwhile.append(early := Meanwhile(work))
+        return early.result
+
     def commit(self, terms: Json) -> Verdict:
         """Unless it is committed, nothing was written, and the snapshots are spoilt."""
         looked_at = set(self._tended)
@@ -238,7 +250,9 @@ class Transaction:
             "removed": dict.fromkeys(self._removed, LANES),
             "frees": bool(self._removed) or self._erases,
         }
-        if (verdict := self._connection.commit(change | terms)) == "committed":
+        # The work of a large run would keep a connection from others, and a new lease from being renewed.
+        meanwhile = self._meanwhile if all(kept.encoder.size < LARGE for kept in self.snapshots.values()) else []
+        if (verdict := self._connection.commit(change | terms, meanwhile)) == "committed":
             for run_id, found in events.items():
                 for event in found:
                     if event["type"] in _LOGGED:

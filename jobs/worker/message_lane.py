@@ -1,7 +1,7 @@
 """The errands of telling people: callbacks, approval messages and notices."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -16,7 +16,9 @@ from approval.notice import Notice
 from approval.policy import DEFAULT_EXPIRY
 from connectors.channels import callbacks
 from connectors.common import redact
-from connectors.http.exchange import Delivery
+from connectors.common.jsontext import Json
+from connectors.http.exchange import Delivery, Outbound
+from connectors.http.wire import written
 from jobs.config import Setup
 from jobs.model import Lane, Message, Run
 from jobs.rules import indexes
@@ -26,6 +28,7 @@ from jobs.rules.scope import Scope
 from jobs.rules.world import World
 from jobs.store.faults import StoreUnavailable
 from jobs.store.store import Store
+from jobs.store.transaction import Transaction
 from jobs.vault import SetupChanged
 from jobs.worker.errands import Act, Errand, Finish
 from jobs.worker.leases import Lease
@@ -44,7 +47,7 @@ class MessageLane:
         self._store = store
         self._links = links
 
-    def errands(self, run: Run, lane: Lane, world: World) -> Iterator[Errand]:
+    def errands(self, run: Run, lane: Lane, world: Transaction) -> Iterator[Errand]:
         """Those that are due, the oldest first. Each lane has slots of its own at a peer."""
         space = world.setup.of(run)
         for at, position in outbox.upcoming(run, lane, world):
@@ -59,7 +62,7 @@ class MessageLane:
             )
             yield Errand(str(position), f"{lane} {peer}", partial(self._begin, run, position, channel, world))
 
-    def _begin(self, run: Run, position: int, channel: Channel[Any] | None, world: World) -> Act | None:
+    def _begin(self, run: Run, position: int, channel: Channel[Any] | None, world: Transaction) -> Act | None:
         message, began, setup = run.messages[position], world.now, world.setup
         pace = channel.pace(message.to, updating=bool(message.ref)) if channel else None
         if channel and isinstance(pace, Spaced):
@@ -69,14 +72,16 @@ class MessageLane:
         face = outbox.face(run, message) if message.kind in ("ask", "remind") else None
         message.attempts += 1
         message_id = f"msg_{run.id.removeprefix('run_')}_{position + 1}"
+        if channel is None:
+            prepared = world.meanwhile(partial(_callback, run, message, message_id, began, setup))
+            deliver = partial(self._call_back, run, message, prepared, setup)
+        else:
+            digest = pace if isinstance(pace, Gathered) and way == "digest" else None
+            deliver = partial(self._tell, run, message, message_id, began, channel, digest, setup)
 
         def act(lease: Lease) -> Finish:
             try:
-                if channel is None:
-                    delivery = self._callback(run, message, message_id, began, setup)
-                else:
-                    digest = pace if isinstance(pace, Gathered) and way == "digest" else None
-                    delivery = self._tell(run, message, message_id, began, channel, digest, setup)
+                delivery = deliver()
             except (SetupChanged, StoreUnavailable) as error:
                 delivery = Delivery("retry", error.detail)
             except Exception as error:  # it would only happen again, and is no reason to stop the run
@@ -116,14 +121,14 @@ class MessageLane:
             return channel.update(content, message.ref, wires)
         return channel.send(content, to, message_id, now, wires)
 
-    def _callback(self, run: Run, message: Message, message_id: str, now: float, setup: Setup) -> Delivery:
-        waiter, described = outbox.waiter_of(run, message), message.body or callback_body.of(run, setup)
-        body = callback_body.stamped(described, message.queued_at, proceed=outbox.carries_proceed(run, message))
-        body |= {"replayed": waiter.replayed} | ({} if waiter.context is None else {"context": waiter.context})
-        space = setup.space(waiter.workspace)  # that of whoever listens, who knows no other secret
-        guard = self._outside.guard(setup, run.spec.loopback, confined=setup.is_confined(space, waiter.key_name or ""))
-        send = partial(self._outside.send, guard=guard)
-        return callbacks.post(setup.vault.open(waiter.url), message_id, body, now, space.signer, send)
+    def _call_back(
+        self, run: Run, message: Message, prepared: Callable[[], tuple[Json, Outbound]], setup: Setup
+    ) -> Delivery:
+        message.body, request = prepared()  # which the next commit would otherwise work out again
+        waiter = outbox.waiter_of(run, message)
+        confined = setup.is_confined(setup.space(waiter.workspace), waiter.key_name or "")
+        guard = self._outside.guard(setup, run.spec.loopback, confined=confined)
+        return callbacks.post(request, partial(self._outside.send, guard=guard))
 
     def _digest(self, digest: Gathered, to: str, sample: Run, now: float, setup: Setup) -> Any:
         workspace = sample.spec.workspace or ""
@@ -156,3 +161,12 @@ class MessageLane:
         if message.kind == "notice":
             return notices.of_failure(question, effect, url)
         return Request(question, url, reminder=message.kind == "remind")
+
+
+def _callback(run: Run, message: Message, message_id: str, now: float, setup: Setup) -> tuple[Json, Outbound]:
+    """Its run object, and the request that carries it."""
+    waiter, described = outbox.waiter_of(run, message), outbox.body_of(run, message, setup)
+    body = callback_body.stamped(described, message.queued_at, proceed=outbox.carries_proceed(run, message))
+    body |= {"replayed": waiter.replayed} | ({} if waiter.context is None else {"context": waiter.context})
+    space = setup.space(waiter.workspace)  # that of whoever listens, who knows no other secret
+    return described, written(callbacks.signed(setup.vault.open(waiter.url), message_id, body, now, space.signer))

@@ -1,25 +1,26 @@
 """The errands of a run's work: sends, probes, and calls to the model provider."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from connectors.common import echoes, jsontext
-from connectors.http.exchange import Reply
 from jobs.config import Setup
 from jobs.encoding import Call
 from jobs.model import Effect, Run
 from jobs.rules.effects import claims, gate, outcomes, outgoing, probes
+from jobs.rules.effects.verdicts import Result
 from jobs.rules.messages import outbox
 from jobs.rules.runs import schedule
 from jobs.rules.world import World
 from jobs.store import pins
 from jobs.store.store import Store
+from jobs.store.transaction import Transaction
 from jobs.tools import Tool
 from jobs.worker.errands import Act, Errand, Finish
 from jobs.worker.leases import Lease
 from jobs.worker.model_steps import ModelSteps
 from jobs.worker.outside import Outside
-from jobs.worker.transports.base import Courier, Transport
+from jobs.worker.transports.base import Courier, MaySend, Transport
 from jobs.worker.transports.http import Http
 from jobs.worker.transports.mcp import Mcp
 
@@ -30,7 +31,7 @@ class WorkLane:
         self._store = store
         self._model = ModelSteps(outside)
 
-    def errands(self, run: Run, lease: Lease, world: World) -> Iterator[Errand]:
+    def errands(self, run: Run, lease: Lease, world: Transaction) -> Iterator[Errand]:
         """Those that are due, the most pressing first."""
         for work in schedule.work(run, world):
             if work.at > world.now:
@@ -45,7 +46,7 @@ class WorkLane:
             else:
                 yield self._model.errand(work.kind, run, world)
 
-    def _send(self, lease: Lease, run: Run, effect: Effect, world: World) -> Act | None:
+    def _send(self, lease: Lease, run: Run, effect: Effect, world: Transaction) -> Act | None:
         tool = (setup := world.setup).tool(run, effect)
         transport = self._transport(run, effect, tool, setup)
         transport = lease.transport if lease.transport and lease.transport == transport else transport
@@ -53,13 +54,16 @@ class WorkLane:
             return partial(self._describe, run, effect, transport, setup)
         if not gate.open_for(run, effect, world):
             return None
-        call, number = outgoing.call_of(run, effect, setup), len(effect.attempts)
+        number = len(effect.attempts)
         after_doubt = any(attempt.outcome == "unknown" and not attempt.cleared for attempt in effect.attempts)
+        prepared = world.meanwhile(
+            lambda: _prepare(run, effect, outgoing.call_of(run, effect, setup), transport, after_doubt=after_doubt)
+        )
 
         def act(lease: Lease) -> Finish:
             lease.keeps_slot = False
-            reply = transport.send(call, effect.id, lease.trusted)
-            result = transport.judge(reply, _secrets(run, effect, call, reply, transport), after_doubt=after_doubt)
+            send = prepared()
+            result = send(lease.trusted)
             return lambda run, world: outcomes.record(run, run.known_effect(effect.id), number, result, tool, world)
 
         return act
@@ -89,8 +93,7 @@ class WorkLane:
 
         def act(lease: Lease) -> Finish:
             if (result := transport.describe()) is None:
-                reply = transport.send(call, effect.id, lambda: True, keyed=False)
-                result = transport.judge(reply, _secrets(run, effect, call, reply, transport))
+                result = _prepare(run, effect, call, transport, keyed=False)(lambda: True)
             transport.close()
             return lambda run, world: probes.record(run, run.known_effect(effect.id), probe, result, world)
 
@@ -113,12 +116,18 @@ def _is_as_pinned(run: Run, effect: Effect, transport: Transport, setup: Setup) 
     return pin is not None and pin.admits(transport.definition, transport.courier.tool.description)
 
 
-def _secrets(run: Run, effect: Effect, call: Call, reply: Reply, transport: Transport) -> list[str]:
+def _prepare(
+    run: Run, effect: Effect, call: Call, transport: Transport, *, keyed: bool = True, after_doubt: bool = False
+) -> Callable[[MaySend], Result]:
+    """No I/O. What it gives sends the call, and judges the reply."""
+    courier = transport.courier
+    send, secrets = transport.prepare(call, effect.id, keyed=keyed), _secrets(run, effect, call, courier)
+    return lambda may_send: transport.judge(send(may_send), secrets + courier.signatures, after_doubt=after_doubt)
+
+
+def _secrets(run: Run, effect: Effect, call: Call, courier: Courier) -> list[str]:
     """Those of a request. What the model or the caller put into it is theirs to see again."""
-    if not reply.text:
-        return []
-    given, courier = jsontext.dump([run.id, effect.id, effect.arguments]), transport.courier
+    given = jsontext.dump([run.id, effect.id, effect.arguments])
     # Stopline's own signature does not make the address any less of a secret.
-    found = echoes.secrets_in(call.url, call.headers) + courier.signatures
-    found += echoes.secrets_in_template(courier.tool.body)
+    found = echoes.secrets_in(call.url, call.headers) + echoes.secrets_in_template(courier.tool.body)
     return [secret for secret in found if secret.lstrip("/") not in given] + list(courier.hidden)

@@ -143,6 +143,9 @@ class Story:
         run, request = self.stage.run(waiting.lane.split()[0]), waiting.request
         if waiting.kind in ("create", "retrieve"):
             assert run.id not in self.unsafe | self.cancelled, "promises 4 and 6: the model was asked after a stop"
+        if waiting.kind == "http" and "n8n.example" in request.url:
+            message = run.messages[int(request.headers["webhook-id"].rpartition("_")[2]) - 1]
+            assert json.loads(request.body)["status"] == message.status, "a callback tells of a later state"
         if waiting.kind != "http" or "Idempotency-Key" not in request.headers:
             return
         effect = run.known_effect(request.headers["Idempotency-Key"])

@@ -3,11 +3,13 @@
 import re
 from contextlib import suppress
 from copy import copy
+from itertools import takewhile
 from typing import Any
 
 from approval.approvers import kind_of
 from approval.votes import Approval
 from connectors.common import jsontext, redact
+from connectors.common.jsontext import Json
 from jobs.config import Setup
 from jobs.model import AT_REST, Lane, Message, Run, Status, Waiter
 from jobs.rules import indexes
@@ -137,6 +139,22 @@ def carries_proceed(run: Run, message: Message) -> bool:
     )
 
 
+def body_of(run: Run, message: Message, setup: Setup) -> Json:
+    """A callback's run object, which lists only the deliveries that were queued before it."""
+    before = takewhile(lambda other: other is not message, run.messages)
+    return message.body or callback_body.of(run, setup, deliveries=sum(other.state != "dropped" for other in before))
+
+
+def keep_bodies(run: Run, setup: Setup) -> None:
+    """Before the run can change. A result that is delivered by then is never stored."""
+    for message in run.messages:
+        if message.kind == "callback" and message.state == "pending":
+            with suppress(
+                Exception
+            ):  # a fault in the wording comes up again when it is sent, and fails only the message
+                message.body = body_of(run, message, setup)
+
+
 def requeue(message: Message, world: World) -> None:
     message.state, message.queued_at, message.not_before, message.failures = "pending", world.now, 0, 0
 
@@ -158,10 +176,9 @@ def _holder(run: Run) -> Message | None:
 def _call_back(run: Run, waiter: Waiter, world: World) -> None:
     spent = waiter.one_shot and any(message.to == waiter.id for message in run.messages)
     if run.status in waiter.on and not spent:
-        body = None
-        with suppress(Exception):  # a fault in the wording comes up again when it is sent, and fails only the message
-            body = callback_body.of(run, world.setup)
-        run.messages.append(Message(kind="callback", to=waiter.id, status=run.status, body=body, queued_at=world.now))
+        run.messages.append(Message(kind="callback", to=waiter.id, status=run.status, queued_at=world.now))
+        if run.status != "completed":  # the same commit may take it further
+            keep_bodies(run, world.setup)
 
 
 def _offer_again(run: Run, waiter: Waiter, world: World) -> None:

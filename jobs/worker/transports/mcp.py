@@ -14,7 +14,7 @@ from jobs import templating
 from jobs.encoding import Call
 from jobs.rules.effects import verdicts
 from jobs.rules.effects.verdicts import Result
-from jobs.worker.transports.base import Courier
+from jobs.worker.transports.base import Courier, MaySend
 
 _FRESH_FOR = 10  # seconds. The rows of a batch share a look at the definition for this long
 _PATIENCE = 20  # seconds, for the handshake and the list together
@@ -44,7 +44,10 @@ class Mcp:
         self._described_at = time.monotonic()
         return None
 
-    def send(self, call: Call, effect_id: str, may_send: Callable[[], bool], *, keyed: bool = True) -> Reply:
+    def prepare(self, call: Call, effect_id: str, *, keyed: bool = True) -> Callable[[MaySend], Reply]:
+        return partial(self._send, call, effect_id, keyed)
+
+    def _send(self, call: Call, effect_id: str, keyed: bool, may_send: MaySend) -> Reply:
         assert self.definition is not None
         send = partial(self.courier.send, effect_id=effect_id, keyed=keyed, may_send=may_send)
         params, headers = {"name": call.mcp_tool, "arguments": call.body}, self.definition.mirrored(call.body)
