@@ -61,7 +61,7 @@ MEASURES = {
 @click.command(epilog="\b\n" + "\n".join(f"{name:9}{module.__doc__}" for name, module in MEASURES.items()))
 @click.argument("names", nargs=-1, type=click.Choice(list(MEASURES)), metavar="[MEASURE]...")
 @click.option("--size", default=1.0, type=click.FloatRange(0, 4, min_open=True), help="Scales every count; try 0.02.")
-@click.option("--rounds", default=3, type=click.IntRange(1, 50), show_default=True, help="Of `peers` and `copy`.")
+@click.option("--rounds", default=7, type=click.IntRange(1, 50), show_default=True, help="Of `peers` and `copy`.")
 @click.option("--systems", default=",".join(TITLES), show_default=True, help="What `peers` compares.")
 @click.option("--peer-processes", default=1, type=click.IntRange(1, 16), show_default=True, help="For each peer.")
 @click.option("--database", type=click.Choice(list(DATABASES)), help="Only this one, in `search` and `copy`.")
