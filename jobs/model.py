@@ -369,7 +369,7 @@ class Message(Plain):
     not_before: float = 0
     effect_id: str | None = None
     status: Status | None = None
-    body: Json | None = None  # a callback's run object, until it is delivered. None while the run is still as it says
+    body: Json | None = None  # a callback's run object, until it is delivered. It may be left for outbox.keep_body
     attempts: int = 0
     unheard: int = 0  # how many of the attempts provably did not arrive
     failures: int = 0

@@ -19,7 +19,7 @@ from connectors.common.jsontext import Json
 from jobs.model import FORMAT
 from jobs.store import capacity, keys
 from jobs.store.faults import NewerFormat, StoreFull, StoreUnavailable
-from jobs.store.meanwhile import Meanwhile
+from jobs.store.meanwhile import UNDER_WAY, Meanwhile
 from jobs.store.pool import SIZE, Pool, RedisSettings, client_for
 
 log = structlog.get_logger()
@@ -126,6 +126,8 @@ class Connection:
         self, commands: Sequence[Command], meanwhile: Sequence[Meanwhile[Any]] = (), *, first_try: bool = True
     ) -> list[Any]:
         """Straight on a connection: the client's own layers cost more than the server's work does."""
+        if UNDER_WAY.get():  # as for the time, after the clock was set. Threads would wait for each other's connections
+            raise RuntimeError("the store cannot be asked during a commit")
         connected, packed = False, b"".join(map(hiredis.pack_command, map(tuple, commands)))  # type: ignore[arg-type]
 
         def exchange(link: Any) -> list[Any]:

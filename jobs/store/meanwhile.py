@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
+UNDER_WAY = ContextVar("meanwhile", default=False)
 
 
 class Meanwhile(Generic[T]):
@@ -15,10 +17,12 @@ class Meanwhile(Generic[T]):
         self._done: list[T] = []
 
     def do(self) -> None:
-        """Anew each time that the commit is sent, so that an outage leaves nothing stale."""
+        """Anew each time that the commit is sent, since an outage may lie between."""
         self._done.clear()
-        with suppress(Exception):  # it is no fault of the commit's, and comes up again in `result`
+        UNDER_WAY.set(True)
+        with suppress(Exception):  # it is no fault of the commit's, and `result` tries again
             self._done.append(self._work())
+        UNDER_WAY.set(False)
 
     def result(self) -> T:
         return self._done[0] if self._done else self._work()

@@ -100,7 +100,7 @@ class Transaction:
 
     def reuse(self, snapshot: Snapshot) -> None:
         self.snapshots[snapshot.run.id] = snapshot
-        outbox.keep_bodies(snapshot.run, self.setup)
+        outbox.keep_body(snapshot.run, self.setup)
         self._guards.append([snapshot.version, "HGET", keys.run(snapshot.run.id), "version"])
 
     def add(self, run: Run) -> None:

@@ -73,7 +73,7 @@ class MessageLane:
         message.attempts += 1
         message_id = f"msg_{run.id.removeprefix('run_')}_{position + 1}"
         if channel is None:
-            prepared = world.meanwhile(partial(_callback, run, message, message_id, began, setup))
+            prepared = world.meanwhile(partial(_prepare_callback, run, message, message_id, began, setup))
             deliver = partial(self._call_back, run, message, prepared, setup)
         else:
             digest = pace if isinstance(pace, Gathered) and way == "digest" else None
@@ -163,7 +163,7 @@ class MessageLane:
         return Request(question, url, reminder=message.kind == "remind")
 
 
-def _callback(run: Run, message: Message, message_id: str, now: float, setup: Setup) -> tuple[Json, Outbound]:
+def _prepare_callback(run: Run, message: Message, message_id: str, now: float, setup: Setup) -> tuple[Json, Outbound]:
     """Its run object, and the request that carries it."""
     waiter, described = outbox.waiter_of(run, message), outbox.body_of(run, message, setup)
     body = callback_body.stamped(described, message.queued_at, proceed=outbox.carries_proceed(run, message))

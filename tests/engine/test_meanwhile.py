@@ -10,6 +10,7 @@ from jobs.rules.agent import steps
 from jobs.rules.messages import outbox
 from jobs.rules.runs import review, start
 from jobs.store import keys
+from jobs.store.pool import SIZE
 from jobs.store.transaction import LARGE
 from tests.engine.scene import ASKER, BROKEN, OK, says
 
@@ -53,6 +54,19 @@ def test_a_fault_in_the_work_is_no_fault_of_the_commit(new_scene):
         result()
 
 
+def test_work_that_needs_the_store_takes_no_second_connection_but_is_done_afterwards(new_scene):
+    scene, held = new_scene(), []
+    connection = scene.store.connection
+
+    def ask():
+        reply = connection.one("PING")
+        held.append(SIZE - connection._pool._room.qsize())
+        return reply
+
+    assert noting(scene, ask)() == b"PONG"
+    assert held == [0]
+
+
 def test_a_large_runs_work_waits_until_the_connection_is_free(new_scene):
     scene, tries = new_scene(post={}), count(1)
     result = noting(scene, lambda: next(tries), scene.effects(("post", {"text": "x" * LARGE})))
@@ -93,3 +107,12 @@ def test_a_result_whose_worker_died_is_told_as_it_was_though_the_run_has_changed
     lost, again, alerted = callbacks(scene)
     assert again == lost | {"proceed": False}
     assert (again["status"], again["output"], alerted["status"]) == ("completed", "Done.", "needs_review")
+
+
+def test_a_second_waiter_is_told_of_the_first_as_it_stood_when_the_run_completed(new_scene):
+    scene = new_scene(post={})
+    run_id = scene.effects(("post", {}), callback="https://n8n.example/first")
+    waiter = outbox.new_waiter(HOOK, [], None, scene.store.setup)
+    scene.store.change(lambda world: start.attach(world.find(run_id), waiter, world))
+    scene.go(OK, OK, OK)
+    assert [(first["state"], first["attempts"]) for first in callbacks(scene)[0]["deliveries"]] == [("pending", 0)]

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from copy import copy
-from itertools import takewhile
 from typing import Any
 
 from approval.approvers import kind_of
@@ -140,19 +139,15 @@ def carries_proceed(run: Run, message: Message) -> bool:
 
 
 def body_of(run: Run, message: Message, setup: Setup) -> Json:
-    """A callback's run object, which lists only the deliveries that were queued before it."""
-    before = takewhile(lambda other: other is not message, run.messages)
-    return message.body or callback_body.of(run, setup, deliveries=sum(other.state != "dropped" for other in before))
+    """A callback's run object. Only a run's first message can lack one, and there was no delivery before that."""
+    return message.body or callback_body.of(run, setup) | {"deliveries": []}
 
 
-def keep_bodies(run: Run, setup: Setup) -> None:
-    """Before the run can change. A result that is delivered by then is never stored."""
-    for message in run.messages:
-        if message.kind == "callback" and message.state == "pending":
-            with suppress(
-                Exception
-            ):  # a fault in the wording comes up again when it is sent, and fails only the message
-                message.body = body_of(run, message, setup)
+def keep_body(run: Run, setup: Setup) -> None:
+    """Before the run can change."""
+    if run.messages and (first := run.messages[0]).kind == "callback" and first.state == "pending":
+        with suppress(Exception):
+            first.body = body_of(run, first, setup)
 
 
 def requeue(message: Message, world: World) -> None:
@@ -176,9 +171,13 @@ def _holder(run: Run) -> Message | None:
 def _call_back(run: Run, waiter: Waiter, world: World) -> None:
     spent = waiter.one_shot and any(message.to == waiter.id for message in run.messages)
     if run.status in waiter.on and not spent:
-        run.messages.append(Message(kind="callback", to=waiter.id, status=run.status, queued_at=world.now))
-        if run.status != "completed":  # the same commit may take it further
-            keep_bodies(run, world.setup)
+        body = None
+        # The rest of this commit changes nothing of a completed run with no other message, so its body can wait.
+        if run.messages or run.status != "completed":
+            # A fault in the wording comes up again when it is sent, and fails only the message.
+            with suppress(Exception):
+                body = callback_body.of(run, world.setup)
+        run.messages.append(Message(kind="callback", to=waiter.id, status=run.status, body=body, queued_at=world.now))
 
 
 def _offer_again(run: Run, waiter: Waiter, world: World) -> None:

@@ -24,11 +24,9 @@ class CallbackObject(RunObject):
     ]
 
 
-def of(run: Run, setup: Setup, deliveries: int | None = None) -> Json:
+def of(run: Run, setup: Setup) -> Json:
     """Detail is left out, the largest first, until it fits. The answer, as approved, and the context never are."""
-    described = describe(run, setup)
-    described.deliveries = described.deliveries[:deliveries]
-    body: Json = jsontext.load(text := jsontext.encode(described))
+    body: Json = jsontext.load(text := jsontext.encode(describe(run, setup)))
     if (excess := len(text) - MAX_BYTES) <= 0:
         return body
     replies = [effect["response"] for effect in body["effects"] if effect["response"]]
